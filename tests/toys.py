@@ -5,6 +5,7 @@ import torch
 from PIL import Image
 from torch import nn
 from torchvision import transforms
+from torchvision.models import VisionTransformer
 
 import trance_lib as tl
 from trance_lib.reducers import Context
@@ -66,3 +67,12 @@ def low_rank_rows(seed, n=300, channels=40, rank=5, noise=0.05):
     generator = np.random.default_rng(seed)
     codes, vectors = (generator.gamma(0.5, size=shape) for shape in [(n, rank), (rank, channels)])
     return torch.from_numpy(codes @ vectors + noise * generator.random((n, channels))).float()
+
+
+def softmax_cnn():
+    return nn.Sequential(*small_cnn(), nn.Softmax(1))
+
+
+def torchvision_vit():
+    sizes = {"num_layers": 3, "num_heads": 2, "hidden_dim": 24, "mlp_dim": 48}
+    return fill(VisionTransformer(32, 8, num_classes=3, **sizes))
