@@ -386,7 +386,7 @@ def ledger(claims: list[Claim]) -> str:
 
 
 def headline() -> str:
-    methods = CONCEPT_METHODS | {"aligned-nmf": "aligned NMF (ours)", "constant mean": "constant mean"}
+    methods = {"trance": "TraNCE", "ice-nmf": "NMF", "ice-pca": "PCA", "constant mean": "constant mean"}
     rows = [
         (label, *(f"{estimate('concepts', m, name).value:.1f}" for name in methods)) for m, label in NETWORKS.items()
     ]
