@@ -40,7 +40,7 @@ guards: $(READY)
 	$(BIN)/python scripts/check_guards.py
 
 ledger: $(READY)
-	$(BIN)/python scripts/ledger.py
+	$(BIN)/python -m scripts.ledger
 
 # The peers get an environment of their own, which borrows torch and the library from the project's.
 $(PEERS)/.installed: $(READY)

@@ -20,7 +20,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if not config.option.smoke:
         return
-    from trance_lib.profiles import load_profile
+    from trance_lib.batch.profiles import load_profile
 
     smaller = load_profile("smoke").notebooks
     for item in items:

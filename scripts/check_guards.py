@@ -10,7 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 FAULTS = [
     ("Eq. 8 divides by the prediction", "metrics/faith.py", "np.abs(reference).sum", "np.abs(predicted).sum", "05"),
-    ("the Bessel map overshoots its peak", "bessel.py", "x = peak * np.clip", "x = 1.5 * peak * np.clip", "03"),
+    ("the Bessel map overshoots its peak", "views/bessel.py", "x = peak * np.clip", "x = 1.5 * peak * np.clip", "03"),
 ]
 
 

@@ -2,7 +2,7 @@ import pytest
 import toys
 
 import trance_lib as tl
-from trance_lib.activations import extract
+from trance_lib.models.activations import extract
 
 
 @pytest.fixture(scope="session")

@@ -5,19 +5,31 @@ import toys
 from PIL import Image
 
 import trance_lib as tl
-from trance_lib.activations import extract
-from trance_lib.experiments.fitting import capped
+from trance_lib.concepts import Bottleneck
+from trance_lib.concepts.samplers import Positions
+from trance_lib.experiments.fitting import limit_images
 from trance_lib.methods import METHODS
+from trance_lib.models.activations import extract
 from trance_lib.reducers import PCA, FitWarning
-from trance_lib.samplers import Positions
 
 pytestmark = pytest.mark.filterwarnings("ignore:The VAE has not converged", "error:The VAE has collapsed")
 
 
 def fitted(model, images, method, seed=0):
-    return tl.Explainer(model, capped(method, segment_images=2), 4, seed).fit(
+    return tl.Explainer(model, limit_images(method, segment_images=2), 4, seed).fit(
         images, "red", background=toys.tiles(12, 5)
     )
+
+
+@pytest.mark.parametrize("method", ["ice-nmf", "trance"])
+@pytest.mark.parametrize("layer", ["0", "0.1"])
+def test_wrong_gradients_leave_a_gap_in_the_account(method, layer, monkeypatch):
+    explainer = fitted(toys.small_model(layer=layer), toys.tiles(10), method)
+    monkeypatch.setattr(Bottleneck, "gradients", lambda self, activations, codes: torch.ones_like(codes))
+    with pytest.warns(FitWarning, match="misses the logit"):
+        result = explainer.explain(toys.tiles(1, seed=9))
+    unaccounted = result.logit - result.baseline - result.contributions.sum() - result.residual
+    assert abs(unaccounted) > 0.1 and result.gap == pytest.approx(unaccounted, abs=1e-3) and "gap" in repr(result)
 
 
 @pytest.mark.parametrize("method", METHODS)

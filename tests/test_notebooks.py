@@ -7,9 +7,9 @@ import nbformat
 import pytest
 
 from trance_lib import bundled
-from trance_lib.notebook import Page
-from trance_lib.profiles import load_profile
-from trance_lib.series import all_notebooks, chosen_parameters, defaults
+from trance_lib.batch.profiles import load_profile
+from trance_lib.batch.series import all_notebooks, chosen_parameters, defaults
+from trance_lib.notebook import StoredRun
 from trance_lib.study.plan import read_plan
 
 each_notebook = pytest.mark.parametrize("path", all_notebooks(), ids=lambda path: path.stem)
@@ -46,8 +46,8 @@ def test_the_bundled_profiles_fit_the_notebooks(name):
 @pytest.mark.parametrize("cuda", [False, True])
 def test_the_printed_line_changes_only_outside_the_tolerance_which_allows_for_tf32(capsys, monkeypatch, cuda):
     monkeypatch.setattr("torch.cuda.is_available", lambda: cuda)
-    page = Page("00_start_here", None)
+    run = StoredRun("00_start_here")
     stored = json.loads((bundled.DATA / "expected" / "00_start_here.json").read_bytes())["faith"]
     for value in stored - 0.04, stored + 0.04, stored + 0.06, stored + 0.1, float("nan"):
-        page.expect(0.05, faith=value)
+        run.expect(0.05, faith=value)
     assert ["within" in line for line in capsys.readouterr().out.splitlines()] == [True, True, cuda, False, False]

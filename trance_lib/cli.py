@@ -9,6 +9,7 @@ from . import __version__
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit status."""
     options = _parser().parse_args(arguments)
     try:
         options.run(options)
@@ -65,6 +66,6 @@ def _explain(options: argparse.Namespace) -> None:
 
 
 def _reproduce(options: argparse.Namespace) -> None:
-    from .reproduce import reproduce
+    from .batch.reproduce import reproduce
 
     reproduce(options.notebooks, options.profile, options.data, options.out, options.scheduler)

@@ -1,29 +1,26 @@
-"""The one object that most users need."""
+"""The two objects that most users need. Each leads to the other, and both reach ahead to scores and views."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from . import bundled, storage
-from .activations import Images, extract, stream, to_maps
-from .bottleneck import Bottleneck
-from .counting import choose_count
-from .explanation import Explanation
-from .findings import Findings, gather
-from .importance import Evidence
-from .methods import METHODS, Method
+from ._holder import ConceptHolder
+from .concepts.bottleneck import Bottleneck
+from .concepts.sample import ImageSample
+from .concepts.selection import Selection, concept_numbers
+from .concepts.summary import summarise
+from .explanation import Explanation, explain_image
+from .importance import ImportanceInputs
+from .importance.ranking import remembered_inputs, statistics
+from .methods import Method
 from .models import SplitModel
-from .prototypes import Gallery
-from .reducers import Context, Reducer
-from .reducers.base import checked_count
-from .survey import Collection, survey
-from .wording import unknown
+from .models.activations import Images, extract, stream
+from .reducers import Reducer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,10 +28,88 @@ if TYPE_CHECKING:
 
     from .views.explorer import Explorer
 
-MAX_NAME_LENGTH = 200
+
+class ConceptDictionary(ConceptHolder):
+    """The concepts of one layer, for any mix of classes: to look at, score images with, and ask about any class.
+
+    The arguments are those of `Explainer`.
+    """
+
+    def __init__(
+        self,
+        model: SplitModel,
+        method: str | Method | Reducer = "sparse",
+        n_concepts: int | str | None = None,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(model, method, n_concepts, seed)
+
+    def __repr__(self) -> str:
+        state = f"{self.n_concepts} concepts at {self.model.layer}" if self._concepts else "not fitted"
+        return f"ConceptDictionary({self.method.name}, {state})"
+
+    def fit(self, images: Images, target: str | int | None = None) -> Self:
+        """Find the concepts. Only the methods that are tied to a prediction need a `target`."""
+        if target is None and getattr(self.method.reducer(self.n_concepts), "needs_target", False):
+            raise ValueError(
+                f"Method {self.method.name!r} is tied to the prediction of one class, so it needs a target: "
+                "give fit a target=, or use method 'sparse'."
+            )
+        fit, _ = self._fit(images, None if target is None else self.model.classes.index(target), None)
+        return self._hold(fit.concepts)
+
+    @torch.no_grad()
+    def explainer(
+        self,
+        target: str | int,
+        versus: str | int | None = None,
+        images: Images | None = None,
+        background: Images | None = None,
+    ) -> Explainer:
+        """An explainer of any class on these same concepts, with which it shares their names.
+
+        Importance is measured on `images`: by default those of the fit that are labelled as the target or its rival,
+        or all of them if none is.
+        """
+        concepts, importance = self.fitted, self.method.importance
+        bottleneck = Bottleneck(concepts.reducer, *self._target_and_rival(target, versus))
+        background = bundled.MONUMENTS if background is None else background
+        if images is None:
+            inputs = remembered_inputs(self.model, concepts, bottleneck, importance, background, self.seed)
+        else:
+            sample = ImageSample.of(self.model, images, self.seed)
+            summary = summarise(concepts.reducer, sample, self.n_concepts, bottleneck)
+            inputs = ImportanceInputs(bottleneck, summary, sample.kept, sample.kept.rows, background, self.seed)
+        ranking = storage.Ranking(bottleneck.target, bottleneck.versus, statistics(inputs, importance, concepts.dead))
+        explainer = Explainer(self.model, self.method, seed=self.seed)._hold(concepts)
+        explainer._ranking, explainer._dictionary = ranking, self
+        return explainer
+
+    def plot(self, concepts: Selection | None = None, top: int = 12) -> Figure:
+        """The gallery: the given concepts, or the `top` that are most present in the images of the fit."""
+        from .views.concepts import galleries
+
+        chosen = self.fitted.by_presence()[:top] if concepts is None else concept_numbers(concepts, self.galleries)
+        return galleries({f"concept {concept}": self.galleries[concept] for concept in chosen})
+
+    def save(self, path: str | os.PathLike[str], pictures: bool = True) -> None:
+        """Write one file. `pictures=False` leaves out the training images' pictures, names and activations."""
+        storage.write(path, storage.Saved(self.model, self.method, self.seed, self.fitted), pictures)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        model: SplitModel | None = None,
+        reducer: Reducer | None = None,
+        method: Method | None = None,
+    ) -> Self:
+        """Open a saved dictionary, or the concepts of a saved explainer. The arguments are `Explainer.load`'s."""
+        saved = storage.read(path, model, reducer, method)
+        return cls(saved.model, saved.method, seed=saved.seed)._hold(saved.concepts)
 
 
-class Explainer:
+class Explainer(ConceptHolder):
     """Finds concepts in a model's activations and explains a class's logit by them.
 
     `method` is a name from `METHODS`, a `Method`, or a reducer: any object with `fit`, `encode` and `decode`.
@@ -42,89 +117,49 @@ class Explainer:
     validation images.
     """
 
-    def __init__(
-        self, model: SplitModel, method: str | Method | Reducer, n_concepts: int | str | None = None, seed: int = 0
-    ) -> None:
-        if not isinstance(model, SplitModel):
-            raise ValueError("The model must be split first: pass what load_model returns.")
-        if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**31:
-            raise ValueError(f"The seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}.")
-        self.model: SplitModel = model
-        self.method: Method = _as_method(method)
-        self.seed: int = int(seed)
-        self._chooses_count = n_concepts == "auto"
-        if self._chooses_count and not self.method.n_concepts:
-            raise ValueError("A reducer object has a count of its own: leave n_concepts out, or name a method.")
-        # 0 stands for a reducer object's own count, which is known once it is fitted.
-        self.n_concepts: int = self.method.n_concepts if n_concepts in (None, "auto") else checked_count(n_concepts)
-        self._fitted: tuple[Bottleneck, Findings] | None = None
+    _ranking: storage.Ranking | None = None
+    _dictionary: ConceptDictionary | None = None
 
     def __repr__(self) -> str:
-        state = f"{self.n_concepts} concepts for {self.label}" if self._fitted else "not fitted"
+        state = f"{self.n_concepts} concepts for {self.label}" if self._concepts else "not fitted"
         return f"Explainer({self.method.name}, {state})"
 
     @torch.no_grad()
     def fit(
         self, images: Images, target: str | int, versus: str | int | None = None, background: Images | None = None
     ) -> Self:
-        """Find the concepts. With `versus`, explain the target's logit less that class's.
+        """Find the concepts, and rank them for a class. With `versus`, explain the target's logit less that class's.
 
         `background` is where ACE draws its random images from; the bundled photographs by default.
         """
-        index = self.model.classes.index(target)
-        rival = None if versus is None else self.model.classes.index(versus)
-        if rival == index:
-            raise ValueError("target and versus are the same class: name another rival.")
-        collection = Collection.of(self.model, images, self.seed)
-        activations = collection.kept
-        if len(activations) < 2:
-            raise ValueError("Too few images: concepts are what images share, so give 2 at least, better two dozen.")
-        count, curve = self.n_concepts, dict[str, np.ndarray]()
-        if self._chooses_count:
-            count, curve = choose_count(self.method, activations, index, rival, self.seed)
-        rows, image_of_row = self.method.sampler(activations, self.seed)
-        reducer = self.method.reducer(count)
-        with torch.enable_grad():
-            reducer.fit(rows, Context(image_of_row, self.seed, index, rival, activations))
-        count = _checked_width(reducer, rows, count)
-        bottleneck = Bottleneck(reducer, index, rival)
+        index, rival = self._target_and_rival(target, versus)
+        fit, kept = self._fit(images, index, rival)
+        bottleneck = Bottleneck(fit.concepts.reducer, index, rival)
         background = bundled.MONUMENTS if background is None else background
-        evidence = Evidence(bottleneck, survey(bottleneck, collection, count), activations, rows, background, self.seed)
-        self._fitted, self.n_concepts = (bottleneck, gather(evidence, self.method.importance, curve)), count
-        return self
+        inputs = ImportanceInputs(bottleneck, fit.summary, kept, fit.rows, background, self.seed)
+        self._ranking = storage.Ranking(index, rival, statistics(inputs, self.method.importance, fit.concepts.dead))
+        return self._hold(fit.concepts)
 
     def explain(self, image: Images) -> Explanation:
         """Split one image's logit among the concepts."""
         bottleneck, activations = self.bottleneck, extract(self.model, image)
         if len(activations) != 1:
             raise ValueError(f"explain takes one image, not {len(activations)}: pick one, or use predict.")
-        codes = bottleneck.encode(activations)
-        contributions, weights, baseline = bottleneck.contributions(activations, codes)
-        logit = float(bottleneck.score(activations.logits))
-        return Explanation(
-            label=self.label,
-            logit=logit,
-            baseline=baseline,
-            residual=logit - float(bottleneck.score(bottleneck.predict(activations, codes))),
-            contributions=contributions.cpu().numpy(),
-            weights=weights.cpu().numpy(),
-            maps=to_maps(codes, activations.maps.shape[2:])[0].cpu().numpy(),
-            picture=activations.picture(0),
-            galleries=self.galleries,
-        )
+        return explain_image(bottleneck, activations, self.label, self.galleries)
 
     def predict(self, images: Images) -> np.ndarray:
         """images x classes: the logits through the concepts alone."""
         bottleneck, batches = self.bottleneck, stream(self.model, images)
         return torch.cat([bottleneck.predict(batch, bottleneck.encode(batch)) for batch in batches]).cpu().numpy()
 
-    def without(self, concepts: int | Iterable[int], images: Images) -> np.ndarray:
-        """images x classes: the network's logits once these concepts are taken out of its activations."""
-        chosen = [self._checked_concept(c) for c in (concepts if isinstance(concepts, Iterable) else [concepts])]
-        bottleneck, batches = self.bottleneck, stream(self.model, images)
-        return (
-            torch.cat([bottleneck.without(batch, bottleneck.encode(batch), chosen) for batch in batches]).cpu().numpy()
-        )
+    def without(self, concepts: Selection, images: Images) -> np.ndarray:
+        """images x classes: the network's logits once these concepts are taken out of its activations.
+
+        Concepts are given by number, by name, or as a mask such as a column of `concepts()`.
+        """
+        bottleneck, chosen = self.bottleneck, concept_numbers(concepts, self.galleries)
+        logits = [bottleneck.without(batch, bottleneck.encode(batch), chosen) for batch in stream(self.model, images)]
+        return torch.cat(logits).cpu().numpy()
 
     def evaluate(self, images: Images) -> pd.Series:
         """Faith and its companions on 20 or more held-out images, with intervals and null controls."""
@@ -136,23 +171,23 @@ class Explainer:
         """One row a concept, the most important first."""
         import pandas as pd
 
-        table = pd.DataFrame(self.findings.statistics).rename_axis("concept")
+        table = pd.DataFrame(self.statistics).rename_axis("concept")
         table.insert(0, "name", [gallery.name for gallery in self.galleries])
         return table.sort_values("importance", ascending=False, kind="stable")
 
-    def name_concept(self, concept: int, name: str) -> None:
-        """The name shows in every figure, and is saved. An empty one takes it back."""
-        if not isinstance(name, str) or len(name) > MAX_NAME_LENGTH:
-            raise ValueError(f"A concept's name is text of at most {MAX_NAME_LENGTH} characters.")
-        self.galleries[self._checked_concept(concept)].name = " ".join(name.split())
+    def plot(self, concepts: Selection | None = None, top: int = 6) -> Figure:
+        """The gallery: the given concepts, or the `top` that matter most to the target."""
+        from .views.concepts import concept_gallery
+
+        return concept_gallery(self, top if concepts is None else concept_numbers(concepts, self.galleries))
 
     def plot_count_curve(self) -> Figure:
         """Why n_concepts="auto" chose its count."""
         from .views.concepts import count_curve
 
-        if not self.findings.count_curve:
+        if not self.fitted.count_curve:
             raise ValueError('The count was given, not chosen: fit with n_concepts="auto".')
-        return count_curve(self.findings.count_curve, self.n_concepts)
+        return count_curve(self.fitted.count_curve, self.n_concepts)
 
     def explore(self, images: Images | None = None) -> Explorer:
         """In JupyterLab: choose or upload an image, switch concepts off, and name them."""
@@ -161,89 +196,62 @@ class Explainer:
         return Explorer(self, images)
 
     def save(self, path: str | os.PathLike[str], pictures: bool = True) -> None:
-        """Write one file. `pictures=False` leaves out the training images' thumbnails and names."""
-        record = storage.Stored(self.model, self.method.name, self.seed, self.bottleneck, self.findings)
-        storage.save(path, record, pictures)
+        """Write one file. `pictures=False` leaves out the training images' pictures and names."""
+        storage.write(path, storage.Saved(self.model, self.method, self.seed, self.fitted, self._ranked), pictures)
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], model: SplitModel | None = None, reducer: Reducer | None = None
+        cls,
+        path: str | os.PathLike[str],
+        model: SplitModel | None = None,
+        reducer: Reducer | None = None,
+        method: Method | None = None,
     ) -> Self:
-        """Open a saved explainer. Pass `model` or a fresh `reducer` where it was made with one of your own."""
-        stored = storage.load(path, model, reducer)
-        method = METHODS.get(stored.method, stored.bottleneck.reducer)
-        explainer = cls(stored.model, method, len(stored.findings.vectors), stored.seed)
-        explainer._fitted = stored.bottleneck, stored.findings
+        """Open a saved explainer. Pass `model`, a fresh `reducer` or `method` where it was made with your own."""
+        saved = storage.read(path, model, reducer, method)
+        if saved.ranking is None:
+            raise ValueError(
+                f"{path} is a dictionary, with no target: use ConceptDictionary.load(path).explainer(...)."
+            )
+        explainer = cls(saved.model, saved.method, seed=saved.seed)._hold(saved.concepts)
+        explainer._ranking = saved.ranking
         return explainer
 
     @property
+    def dictionary(self) -> ConceptDictionary:
+        """These concepts without the target: the dictionary that they came from, unless it has been fitted anew."""
+        if self._dictionary is None or self._dictionary.fitted is not self.fitted:
+            self._dictionary = ConceptDictionary(self.model, self.method, seed=self.seed)._hold(self.fitted)
+        return self._dictionary
+
+    @property
     def bottleneck(self) -> Bottleneck:
-        return self._require_fitted()[0]
+        """The way from the concepts through the head to the explained logit."""
+        return Bottleneck(self.reducer, self._ranked.target, self._ranked.versus)
 
     @property
-    def findings(self) -> Findings:
-        return self._require_fitted()[1]
+    def statistics(self) -> dict[str, np.ndarray]:
+        """The columns of `concepts()`, in the order of the concepts' numbers."""
+        return self._ranked.statistics
 
     @property
-    def reducer(self) -> Reducer:
-        return self.bottleneck.reducer
+    def importance(self) -> np.ndarray:
+        """One number a concept, by the method's own measure."""
+        return self.statistics["importance"]
 
     @property
     def target(self) -> int:
+        """The index of the class that is explained."""
         return self.bottleneck.target
 
     @property
     def label(self) -> str:
+        """What is explained, in words."""
         name, rival = self.model.classes.label, self.bottleneck.versus
         return name(self.target) + ("" if rival is None else f" versus {name(rival)}")
 
     @property
-    def concept_vectors(self) -> np.ndarray:
-        """concepts x channels; for a non-linear decoder, its mean Jacobian."""
-        return self.findings.vectors
-
-    @property
-    def importance(self) -> np.ndarray:
-        return self.findings.statistics["importance"]
-
-    @property
-    def galleries(self) -> list[Gallery]:
-        """Each concept's prototypes and criticisms."""
-        return self.findings.galleries
-
-    def _checked_concept(self, concept: int) -> int:
-        if not isinstance(concept, int | np.integer) or not 0 <= concept < len(self.galleries):
-            raise ValueError(f"There is no concept {concept!r}: they run from 0 to {len(self.galleries) - 1}.")
-        return int(concept)
-
-    def _require_fitted(self) -> tuple[Bottleneck, Findings]:
-        if self._fitted is None:
+    def _ranked(self) -> storage.Ranking:
+        if self._ranking is None:
             raise ValueError("The explainer has no concepts yet: call fit(images, target) first.")
-        return self._fitted
-
-
-def _as_method(method: str | Method | Reducer) -> Method:
-    if isinstance(method, Method):
-        return method
-    if isinstance(method, str):
-        if method not in METHODS:
-            raise ValueError(unknown("method", method, METHODS))
-        return METHODS[method]
-    if isinstance(method, type) or not isinstance(method, Reducer):
-        raise ValueError(f"A method is one of {', '.join(METHODS)}, or an instance with fit, encode and decode.")
-    return Method(type(method).__name__, lambda _count: method, 0)
-
-
-def _checked_width(reducer: Reducer, rows: Tensor, expected: int) -> int:
-    """The number of concepts, once the reducer has shown that it keeps to the shapes."""
-    sample = rows[:2]
-    codes = reducer.encode(sample)
-    if not (isinstance(codes, Tensor) and codes.ndim == 2 and len(codes) == len(sample)):
-        raise ValueError("The reducer's encode must give a torch tensor, rows x concepts.")
-    with torch.enable_grad():
-        rebuilt = reducer.decode(codes.detach().clone().requires_grad_())
-    if not (isinstance(rebuilt, Tensor) and rebuilt.shape == sample.shape and rebuilt.requires_grad):
-        raise ValueError("The reducer's decode must give a torch tensor, rows x channels, and be differentiable.")
-    if expected and codes.shape[1] != expected:
-        raise ValueError(f"n_concepts is {expected}, but the reducer gives {codes.shape[1]}: leave n_concepts out.")
-    return codes.shape[1]
+        return self._ranking

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from .prototypes import Gallery
+from .concepts.bottleneck import Bottleneck
+from .concepts.prototypes import Gallery
+from .models.activations import Activations, to_maps
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Explanation:
-    """baseline + contributions.sum() + residual = logit."""
+    """baseline + contributions.sum() + gap + residual = logit."""
 
     label: str  # of the class explained
     logit: float  # the network's own; with a rival class, the difference of the two
@@ -27,9 +29,11 @@ class Explanation:
     maps: np.ndarray  # concepts x h x w
     picture: Image.Image  # as the network saw it
     galleries: list[Gallery]
+    gap: float = 0.0  # what the concepts rebuild, but the path integral could not give to any of them
 
     @property
     def similarity(self) -> np.ndarray:
+        """The mean of each concept's map."""
         return self.maps.mean((1, 2))
 
     @property
@@ -38,6 +42,7 @@ class Explanation:
         return np.argsort(-np.abs(self.contributions), kind="stable")
 
     def table(self) -> "pd.DataFrame":
+        """A row a concept, in the order of `ranking`."""
         import pandas as pd
 
         columns = {
@@ -49,17 +54,37 @@ class Explanation:
         return pd.DataFrame(columns).rename_axis("concept").iloc[self.ranking]
 
     def plot(self, top: int = 4) -> "Figure":
+        """The `top` concepts, each in this image and in its prototypes."""
         from .views.concepts import local_explanation
 
         return local_explanation(self, top)
 
     def __repr__(self) -> str:
+        gap = f"+ gap {self.gap:.2f} " if self.gap else ""
         return (
             f"Explanation({self.label}: logit {self.logit:.2f} = baseline {self.baseline:.2f} "
-            f"+ concepts {self.contributions.sum():.2f} + residual {self.residual:.2f})"
+            f"+ concepts {self.contributions.sum():.2f} {gap}+ residual {self.residual:.2f})"
         )
 
     def _repr_png_(self) -> bytes:
         png = io.BytesIO()
         self.plot().savefig(png, format="png", dpi=110)
         return png.getvalue()
+
+
+def explain_image(bottleneck: Bottleneck, image: Activations, label: str, galleries: list[Gallery]) -> Explanation:
+    """Split the bottleneck's score of one image among the concepts."""
+    codes = bottleneck.encode(image)
+    shares, logit = bottleneck.shares(image, codes), float(bottleneck.score(image.logits))
+    return Explanation(
+        label=label,
+        logit=logit,
+        baseline=shares.baseline,
+        residual=logit - float(bottleneck.score(bottleneck.predict(image, codes))),
+        contributions=shares.contributions.numpy(),
+        weights=shares.weights.numpy(),
+        maps=to_maps(codes, image.maps.shape[2:])[0].cpu().numpy(),
+        picture=image.picture(0),
+        galleries=galleries,
+        gap=shares.gap,
+    )

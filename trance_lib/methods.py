@@ -3,13 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ._utils.messages import unknown
+from .concepts.samplers import Patches, Positions, Sampler, Segments
 from .importance import Importance, derivative, sobol, tcav
-from .reducers import FACE, NMF, PCA, VAE, AlignedNMF, AlignedVAE, KMeans, Reducer
-from .samplers import Patches, Positions, Sampler, Segments
+from .reducers import FACE, NMF, KMeans, Reducer
+from .reducers.registry import OFFERS
 
 
 @dataclass(frozen=True)
 class Method:
+    """What to find concepts in, how to find them, and how to rank them."""
+
     name: str
     reducer: Callable[[int], Reducer]  # from the number of concepts
     n_concepts: int  # the authors' count
@@ -17,17 +21,33 @@ class Method:
     importance: Importance = derivative
 
 
+def _offered() -> dict[str, Method]:
+    return {name: Method(name, offer.reducer, offer.n_concepts) for name, offer in OFFERS.items()}
+
+
+# The papers' methods come first. Those with a sampler or an importance of their own are put together here.
 METHODS = {
-    method.name: method
-    for method in (
-        Method("trance", VAE, 32),
-        Method("ice-nmf", NMF, 10),
-        Method("ice-pca", PCA, 10),
-        Method("ace", KMeans, 25, Segments(), tcav),
-        Method("craft", NMF, 25, Patches(resized=True), sobol),
-        Method("face", FACE, 25, Patches(resized=False), sobol),
-        # These two are this project's, not the papers'.
-        Method("aligned-nmf", AlignedNMF, 32),
-        Method("aligned-vae", AlignedVAE, 32),
-    )
+    **{name: _offered()[name] for name in ("trance", "ice-nmf", "ice-pca")},
+    "ace": Method("ace", KMeans, 25, Segments(), tcav),
+    "craft": Method("craft", NMF, 25, Patches(resized=True), sobol),
+    "face": Method("face", FACE, 25, Patches(resized=False), sobol),
+    **_offered(),
 }
+
+
+def known_methods() -> dict[str, Method]:
+    """`METHODS`, and those that were registered after it was made."""
+    return METHODS | {name: method for name, method in _offered().items() if name not in METHODS}
+
+
+def as_method(method: str | Method | Reducer) -> Method:
+    """The method that a name or a reducer object stands for."""
+    if isinstance(method, Method):
+        return method
+    if isinstance(method, str):
+        if method not in known_methods():
+            raise ValueError(unknown("method", method, known_methods()))
+        return known_methods()[method]
+    if isinstance(method, type) or not isinstance(method, Reducer):
+        raise ValueError(f"A method is one of {', '.join(METHODS)}, or an instance with fit, encode and decode.")
+    return Method(type(method).__name__, lambda _count: method, 0)  # 0: the object has a count of its own

@@ -13,9 +13,10 @@ from IPython.display import Image, display
 from matplotlib.figure import Figure
 
 from . import bundled
-from .files import write_atomically
+from ._utils.files import write_atomically
+from ._utils.tables import save_table
 from .images import ImageSet, load_images
-from .views.export import save_figure, save_table
+from .views.export import save_figure
 
 SCREEN_DPI = 115
 TF32_ERROR = 0.02  # cuDNN rounds to ten bits; this much more is allowed on CUDA, relative and absolute
@@ -37,18 +38,19 @@ def show(figure: Figure) -> None:
     display(Image(content.getvalue(), format=kind))
 
 
-class Page:
-    """One notebook's outputs. They go to `out`, else to $TRANCE_OUT, else to figures/ beside notebooks/."""
+class Outputs:
+    """Where a notebook's figures and tables go: to `out`, else to $TRANCE_OUT, else to figures/ beside notebooks/."""
 
-    def __init__(self, name: str, out: str | None) -> None:
+    def __init__(self, out: str | None) -> None:
         self.out = Path(out or os.environ.get("TRANCE_OUT", "../figures"))
-        self._expected = bundled.DATA / "expected" / os.environ.get("TRANCE_STORED_RUN", "") / f"{name}.json"
 
     def figure(self, name: str, figure: Figure) -> None:
+        """Write it as NAME.png, and show it."""
         save_figure(self.out / f"{name}.png", figure)
         show(figure)
 
     def save(self, name: str, table: pd.DataFrame) -> None:
+        """Write it as NAME.csv."""
         save_table(self.out / f"{name}.csv", table)
 
     def table(self, name: str, table: pd.DataFrame, columns: list[str] | None = None) -> None:
@@ -56,6 +58,13 @@ class Page:
         self.save(name, table)
         with pd.option_context("display.max_rows", None, "display.max_columns", None, "display.precision", 3):
             display(table[columns or table.columns].round(3))
+
+
+class StoredRun:
+    """The numbers that a notebook gave with its default parameters."""
+
+    def __init__(self, name: str) -> None:
+        self._expected = bundled.DATA / "expected" / os.environ.get("TRANCE_STORED_RUN", "") / f"{name}.json"
 
     def expect(self, tolerance: float, **values: Any) -> None:
         """Compare numbers with those stored from a run with the default parameters.

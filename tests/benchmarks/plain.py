@@ -5,7 +5,7 @@ import time
 import torch
 from torch.nn import functional as F
 
-from trance_lib.reducers.vae import Network
+from trance_lib.reducers.vae_network import Network
 
 
 def nndsvd(rows, rank):
@@ -53,3 +53,22 @@ def vae_epochs(train, n_concepts, epochs, seed):
         schedule.step()
         seconds += time.perf_counter() - start
         yield network, seconds
+
+
+def topk_to_its_best(autoencoder, train, held, rate, patience=3, most_epochs=60):
+    """Overcomplete's model under Adam. Gives its least held-out error, and the seconds to within 0.5% of that."""
+    torch.manual_seed(0)
+    model = autoencoder(train.shape[1], nb_concepts=256, top_k=4)
+    optimiser, seconds, history = torch.optim.Adam(model.parameters(), rate), 0, []
+    while len(history) < most_epochs and min(history, default=None) in [None, *history[-patience:]]:
+        model.train()
+        start = time.perf_counter()
+        for batch in train[torch.randperm(len(train))].split(512):
+            optimiser.zero_grad()
+            F.mse_loss(model(batch)[2], batch).backward()
+            optimiser.step()
+        seconds += time.perf_counter() - start
+        with torch.no_grad():
+            history.append((float((model.eval()(held)[2] - held).norm() / held.norm()), seconds))
+    best = min(history)[0]
+    return best, next(seconds for error, seconds in history if error <= 1.005 * best)

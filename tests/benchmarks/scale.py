@@ -15,26 +15,39 @@ from photographs import augmented
 import trance_lib as tl
 from trance_lib import bundled
 
-RUNS = [("layer4", 130), ("layer4", 1300), ("layer4", 13_000), ("layer1", 1300)]
+SMALL, LARGE = "resnet18.a1_in1k", "resnet50.a1_in1k"
+RUNS = [  # method, concepts, network, layer, images
+    ("aligned-nmf", 32, SMALL, "layer4", 130),
+    ("aligned-nmf", 32, SMALL, "layer4", 1300),
+    ("aligned-nmf", 32, SMALL, "layer4", 13_000),
+    ("aligned-nmf", 32, SMALL, "layer1", 1300),
+    ("sparse", 1024, LARGE, "layer4", 13_000),
+]
 
 
-def measured(name, layer, paths):
+def measured(method, n_concepts, name, layer, paths):
     model, start = tl.load_model(name, layer, device="cpu"), time.perf_counter()
-    tl.Explainer(model, "aligned-nmf", 32).fit(paths, "palace")
+    tl.ConceptDictionary(model, method, n_concepts).fit(paths, "palace" if method == "aligned-nmf" else None)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return time.perf_counter() - start, peak
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="resnet18.a1_in1k")
+    parser.add_argument("--model", help="in the place of each run's own")
+    parser.add_argument("--method", help="leave out the runs of other methods")
     parser.add_argument("--most", type=int, default=13_000, help="leave out the runs on more images")
     options = parser.parse_args()
     os.environ["TRANCE_QUIET"] = "1"
     with tempfile.TemporaryDirectory() as folder:
         paths = augmented(tl.load_images(bundled.MONUMENTS), options.most, Path(folder) / "photographs").paths
-        for layer, count in (run for run in RUNS if run[1] <= options.most):
+        for method, n_concepts, name, layer, count in RUNS:
+            if count > options.most or options.method not in (None, method):
+                continue
+            run = method, n_concepts, options.model or name, layer
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                seconds, peak = process.submit(measured, options.model, layer, paths[:count]).result()
+                seconds, peak = process.submit(measured, *run, paths[:count]).result()
             each = f"{1000 * seconds / count:.0f} ms an image"
-            print(f"{layer}, {count} images: {seconds:.0f} s, {each}, {peak / 1e9:.2f} GB", flush=True)
+            print(
+                f"{' '.join(map(str, run))}, {count} images: {seconds:.0f} s, {each}, {peak / 1e9:.2f} GB", flush=True
+            )

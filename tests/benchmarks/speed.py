@@ -18,12 +18,12 @@ from timing import faster, medians, within
 
 import trance_lib as tl
 from trance_lib import bundled
-from trance_lib.activations import extract
+from trance_lib.concepts.samplers import Patches
 from trance_lib.importance.sobol import exact_indices, sampled_indices
 from trance_lib.metrics.faith import fidelity
-from trance_lib.reducers import FACE, NMF, Context
+from trance_lib.models.activations import extract
+from trance_lib.reducers import FACE, NMF, Context, Sparse
 from trance_lib.reducers.algebra import nndsvd
-from trance_lib.samplers import Patches
 
 R18, R50 = "resnet18.a1_in1k", "resnet50.a1_in1k"
 CRAFT_IMAGES = 32
@@ -35,12 +35,15 @@ class Setting:
         self.model, self.rounds = tl.load_model(R50, device="cpu"), rounds
         self.network = timm.create_model(R50, pretrained=True).eval().requires_grad_(False)
         self.target = self.model.classes.index(target)
+        self.scratch = scratch
         if data:
-            self.files, rest = tl.load_images(data).split(100)
-            self.held_files = rest[:50]
+            images = tl.load_images(data).distinct()
+            self.originals, rest = images.split(min(100, len(images) - 20))
         else:
-            originals, self.held_files = tl.load_images(bundled.MONUMENTS).split(45)
-            self.files = augmented(originals, 100, scratch / "photographs")
+            self.originals, rest = tl.load_images(bundled.MONUMENTS).split(45)
+        enough = len(self.originals) == 100
+        self.files = self.originals if enough else augmented(self.originals, 100, scratch / "photographs")
+        self.held_files = rest[:50]
 
     @cached_property
     def fit(self):
@@ -92,26 +95,65 @@ def nmf(s):
         return (torch.matmul(*peer(steps)) - rows).double().norm()
 
     sweeps, steps = (_fewest(lambda n, error=error: error(n) <= 1.0005 * goal) for error in (our_error, peer_error))
-    print(
-        f"  iterations to the error {goal:.1f}: ours {sweeps}, scikit-learn {reference.n_iter_}, Overcomplete {steps}"
-    )
+    print(f"  scikit-learn takes {reference.n_iter_} iterations to the error {goal:.1f}")
+    for name, count, error in ("ours", sweeps, our_error), ("Overcomplete", steps, peer_error):
+        reached = error(count) / goal
+        print(f"  {name}: {count}" + (f", and is still {reached - 1:.2%} above it" if reached > 1.0005 else ""))
     own, sklearn, other = medians(
         s.rounds, lambda: ours(sweeps), lambda: reference.fit(rows.numpy()), lambda: peer(steps)
     )
-    faster("NMF, against scikit-learn", own, sklearn, 5)
-    faster("NMF, against Overcomplete's HALS", own, other, 1)
+    arrived = our_error(sweeps) <= 1.0005 * goal
+    faster("NMF, against scikit-learn", own, sklearn, 5, arrived)
+    faster("NMF, against Overcomplete's HALS", own, other, 1, arrived)
 
 
 def _fewest(enough, most=640):
+    """`most` for a solver that has settled in another minimum."""
     low, high = 0, 20
     while not enough(high):
         if high >= most:
-            raise RuntimeError(f"A solver has not reached the error in {most} iterations.")
+            return most
         low, high = high, 2 * high
     while high - low > 5:
         middle = (low + high) // 2
         low, high = (low, middle) if enough(middle) else (middle, high)
     return high
+
+
+def many_concepts(s):
+    rows, context = s.fit.rows, Context(s.fit.image_of_row)
+    many, few = medians(s.rounds, lambda: NMF(320).fit(rows, context), lambda: NMF(32).fit(rows, context))
+    within("NMF with 320 concepts, against 32", many, few, 30)
+
+
+def sparse(s):
+    """The peer trains until its held-out error stops falling, and is timed to its best. Checks are off the clock."""
+    from overcomplete.sae import TopKSAE
+
+    model = tl.load_model(R18, device="cpu")
+    train = extract(model, augmented(s.originals, 511, s.scratch / "for sparse")).rows[:25_000]
+    held = extract(model, s.held_files).rows
+
+    def error(rebuilt):
+        return float((rebuilt - held).norm() / held.norm())
+
+    def ours():
+        return Sparse(256, active=4).fit(train, Context(torch.arange(len(train))))
+
+    (own,), reducer = medians(s.rounds, ours), ours()
+    reached = error(reducer.decode(reducer.encode(held)))
+    runs = [plain.topk_to_its_best(TopKSAE, train, held, rate) for rate in (1e-3, 3e-3, 1e-2)]
+    for (goal, seconds), rate in zip(runs, (1e-3, 3e-3, 1e-2)):
+        print(f"  Overcomplete at rate {rate}: held-out error {goal:.3f} in {seconds:.1f} s; ours {reached:.3f}")
+    goal = min(goal for goal, _ in runs)
+    theirs = min(seconds for best, seconds in runs if best <= 1.005 * goal)
+    faster("256 sparse concepts, against Overcomplete's TopK autoencoder", own, theirs, 3, reached <= goal)
+
+
+def scores(s):
+    dictionary, batches = tl.ConceptDictionary(s.model, n_concepts=1024).fit(s.fit), s.fit.inputs().split(16)
+    times = medians(s.rounds, lambda: dictionary.scores(s.files), lambda: list(map(s.network, batches)))
+    within("scores of 1,024 concepts, against the forward pass", *times, 1.3)
 
 
 def sobol(s):
@@ -140,11 +182,7 @@ def craft(s):
         theirs.fit(inputs)
         theirs.estimate_importance(inputs, s.target)
 
-    def ours(method):
-        return lambda: tl.Explainer(model, method, 25).fit(files, s.target)
-
-    aligned, own, theirs = medians(s.rounds, ours("aligned-nmf"), ours("craft"), peer)
-    faster("aligned-nmf, against Craft-xai", aligned, theirs, 10)
+    own, theirs = medians(s.rounds, lambda: tl.Explainer(model, "craft", 25).fit(files, s.target), peer)
     faster("craft, against Craft-xai", own, theirs, 2)
 
 
@@ -159,8 +197,8 @@ def face(s):
             theirs[:] = plain.face(rows, 25, s.network.fc, steps, tolerance)
 
         times = medians(s.rounds, lambda: ours.fit(rows, context), loop)
-        assert ours.losses[-1] <= 1.001 * theirs[-1]
-        faster(f"FACE, {name} ({len(theirs)} steps, loss {theirs[-1]:.4g}), against the plain loop", *times, 5)
+        arrived = ours.losses[-1] <= 1.001 * theirs[-1]
+        faster(f"FACE, {name} ({len(theirs)} steps, loss {theirs[-1]:.4g}), against the plain loop", *times, 5, arrived)
 
     compare("the authors' stopping rule", 22_000, 1e-3)
     compare("no stopping rule", 200, 0)
@@ -184,12 +222,14 @@ def trance(s):
     faster("fit with trance, against the plain loop", statistics.median(own), statistics.median(theirs), 3)
 
 
-BENCHMARKS = {work.__name__: work for work in (fit, explain, nmf, sobol, craft, face, trance)}
+BENCHMARKS = {
+    work.__name__: work for work in (fit, explain, nmf, many_concepts, sparse, scores, sobol, craft, face, trance)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
-    parser.add_argument("--data", help="a folder of 120 or more JPEG files (default: crops of the bundled photographs)")
+    parser.add_argument("--data", help="a folder of 40 or more JPEG files (default: crops of the bundled photographs)")
     parser.add_argument("--target", default="palace")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()

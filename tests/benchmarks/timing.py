@@ -14,8 +14,10 @@ def medians(rounds, *works):
     return [statistics.median(own) for own in seconds]
 
 
-def faster(what, ours, theirs, target):
-    _report(what, ours, theirs, f"{theirs / ours:.2f} times faster; target {target}", theirs / ours >= target)
+def faster(what, ours, theirs, target, arrived=True):
+    """`arrived` is whether ours reached the same result. If not, its speed meets no target."""
+    ratio = f"{theirs / ours:.2f} times faster{'' if arrived else ', but to a worse result'}; target {target}"
+    _report(what, ours, theirs, ratio, arrived and theirs / ours >= target)
 
 
 def within(what, ours, theirs, target):

@@ -5,8 +5,7 @@ import toys
 from torchvision.transforms import ElasticTransform
 
 import trance_lib as tl
-from trance_lib import distortions
-from trance_lib.experiments import Trial, depth, sanity
+from trance_lib.experiments import HeldOutTrial, depth, distortions, sanity
 
 
 def test_noise_has_its_deviation_and_rotation_its_angle():
@@ -24,7 +23,7 @@ def test_the_warp_moves_pixels_as_far_as_torchvisions():
 
 
 def test_a_distorted_image_is_the_same_whenever_it_is_read(model, fit, held):
-    changed = sanity.distorted(Trial(model, fit, held, 0), "noise", 0.3).held
+    changed = sanity.distorted(HeldOutTrial(model, fit, held, 0), "noise", 0.3).held
     torch.testing.assert_close(model.logits(changed.inputs()), changed.logits)
     assert not torch.allclose(changed.logits, held.logits)
 

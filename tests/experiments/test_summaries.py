@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 import torch
 
-from trance_lib.experiments import Trial
+from trance_lib._utils.tables import save_table
+from trance_lib.experiments import HeldOutTrial
 from trance_lib.experiments.concepts import concept_scores
+from trance_lib.experiments.published import beside_printed, printed
 from trance_lib.experiments.summaries import holm, paired_tests, summarise
 from trance_lib.methods import Method
-from trance_lib.published import beside_printed, printed
-from trance_lib.views.export import save_table
 
 REFERENCE = np.random.default_rng(0).normal(6, 2, 40)
 ERRORS = np.random.default_rng(1).normal(0, 1, 40)
@@ -54,7 +54,7 @@ def test_a_name_like_a_formula_stays_text_in_a_spreadsheet(tmp_path):
 def test_the_manuals_own_reducer_gets_a_row_in_the_comparison(model, fit, held):
     manual = (Path(__file__).parents[2] / "docs" / "library.md").read_text(encoding="utf-8")
     names = {"torch": torch, "Method": Method, "concept_scores": concept_scores, "concept_records": []}
-    names["trial"] = Trial(model, fit, held, 0)
+    names["trial"] = HeldOutTrial(model, fit, held, 0)
     for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[-2:]:
         exec(example, names)
     assert summarise(names["concept_records"]).r2["svd"] > 0.5

@@ -3,8 +3,8 @@ import pytest
 import toys
 
 import trance_lib as tl
-from trance_lib.activations import extract
 from trance_lib.metrics import ranking, relations
+from trance_lib.models.activations import extract
 
 
 def test_the_ceilings_of_faces_scores():

@@ -9,7 +9,7 @@ from torch import nn
 from torchvision import transforms
 
 import trance_lib as tl
-from trance_lib.activations import extract
+from trance_lib.models.activations import extract
 
 
 class Awkward(nn.Module):

@@ -6,7 +6,7 @@ import toys
 
 import trance_lib as tl
 from trance_lib import bundled
-from trance_lib.activations import extract
+from trance_lib.models.activations import extract
 from trance_lib.models.classes import Classes
 
 

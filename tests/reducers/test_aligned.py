@@ -5,7 +5,7 @@ import toys
 from scipy.optimize import minimize, nnls
 
 import trance_lib as tl
-from trance_lib.activations import extract
+from trance_lib.models.activations import extract
 from trance_lib.reducers import AlignedNMF, AlignedVAE, Context
 from trance_lib.reducers.alignment import head_tie
 

@@ -3,11 +3,11 @@ import torch
 import toys
 from torch.nn import functional as F
 
-from trance_lib.activations import extract
-from trance_lib.probabilities import kl_divergence
+from trance_lib.concepts.samplers import Patches
+from trance_lib.models.activations import extract
+from trance_lib.models.probabilities import kl_divergence
 from trance_lib.reducers import FACE, Context, FitWarning
 from trance_lib.reducers.algebra import nndsvd
-from trance_lib.samplers import Patches
 
 
 def sample(activations):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -7,12 +8,13 @@ from PIL import Image
 from torch import nn
 
 import trance_lib as tl
+from trance_lib.experiments import EXPERIMENTS
 from trance_lib.models import SplitModel
 from trance_lib.models.classes import Classes
 from trance_lib.models.zoo import WeightsUnavailable
 from trance_lib.study import labelled_sets, runner
 from trance_lib.study.cells import ClassImages
-from trance_lib.study.plan import EXPERIMENTS, Experiment, read_plan
+from trance_lib.study.plan import read_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore:The VAE has")
 
@@ -33,7 +35,7 @@ def toy_backbone(monkeypatch):
 
 def study(tmp_path, said, **section):
     plan = read_plan({"models": ["resnet50", "inception_v3"], "classes": ["kelpie", "macaw"]} | section)
-    return runner.Study(plan, tmp_path / "data", tmp_path / "out", say=said.append)
+    return runner.prepare_study(plan, tmp_path / "data", say=said.append)
 
 
 def table(tmp_path, name):
@@ -59,7 +61,7 @@ def test_it_says_what_is_missing_first_and_runs_every_experiment_on_the_rest(tmp
     ]
     prepared = study(tmp_path, said := [], experiments=experiments)
     assert [line.split(":")[1] for line in said if line.startswith("Not")] == [" inception_v3", " macaw (n01818515)"]
-    prepared.run()
+    runner.run_study(prepared, tmp_path / "out")
 
     printed = table(tmp_path, "table2_resnet50").set_index(["class", "method"])
     measured = table(tmp_path, "concepts").set_index("method").faith["trance"]
@@ -82,14 +84,14 @@ def test_an_interrupted_study_resumes_and_a_changed_image_is_measured_again(tmp_
             raise KeyboardInterrupt
         return real.run(trial, method)
 
-    monkeypatch.setitem(EXPERIMENTS, "attribution", Experiment(interrupted_once, "method", ("GradCAM", "LayerCAM")))
+    monkeypatch.setitem(EXPERIMENTS, "attribution", replace(real, run=interrupted_once, values=("GradCAM", "LayerCAM")))
     experiments = [{"name": "attribution"}]
     with pytest.raises(KeyboardInterrupt):
-        study(tmp_path, [], experiments=experiments).run()
-    study(tmp_path, [], experiments=experiments).run()
+        runner.run_study(study(tmp_path, [], experiments=experiments), tmp_path / "out")
+    runner.run_study(study(tmp_path, [], experiments=experiments), tmp_path / "out")
     assert ran == ["GradCAM", "LayerCAM", "LayerCAM"] and len(table(tmp_path, "attribution")) == 2
     Image.new("RGB", (32, 32)).save(folder / "000.png")
-    study(tmp_path, [], experiments=experiments).run()
+    runner.run_study(study(tmp_path, [], experiments=experiments), tmp_path / "out")
     assert ran[3:] == ["GradCAM", "LayerCAM"]
 
 
@@ -105,7 +107,7 @@ def test_table_1_is_measured_on_a_whole_validation_set(tmp_path):
     for wordnet_id in Classes.imagenet().wordnet_ids:
         (tmp_path / "data" / "val" / wordnet_id).mkdir(parents=True)
         picture.save(tmp_path / "data" / "val" / wordnet_id / "a.png")
-    study(tmp_path, [], validation_models=["resnet50"]).run()
+    runner.run_study(study(tmp_path, [], validation_models=["resnet50"]), tmp_path / "out")
     assert table(tmp_path, "table1_accuracy").our_top1.tolist()[:2] == ["not measured", "0.1"]
 
 
@@ -162,7 +164,7 @@ def test_coco_and_celeba_get_a_trained_head_and_rows_in_faces_table(tmp_path, mo
     assert {name: len(paths) for name, paths in prepared.labelled["COCO"].items()} == {"cat": 48, "bus": 48}
     assert prepared.labelled["COCO"]["cat"][0].name == "000000000001.png"
     assert [len(paths) for paths in prepared.labelled["CelebA"].values()] == [48] * 4
-    prepared.run()
+    runner.run_study(prepared, tmp_path / "out")
     ours = (
         table(tmp_path, "face_table").query("backbone == 'resnet34' and method == 'ICE'").set_index("dataset").our_c_ins
     )
@@ -171,6 +173,9 @@ def test_coco_and_celeba_get_a_trained_head_and_rows_in_faces_table(tmp_path, mo
 
 def test_without_those_data_sets_their_rows_are_not_measured(tmp_path):
     (tmp_path / "data").mkdir()
-    study(tmp_path, said := [], trained_heads={"models": ["resnet34"], "coco": "coco", "celeba": "."}).run()
+    runner.run_study(
+        study(tmp_path, said := [], trained_heads={"models": ["resnet34"], "coco": "coco", "celeba": "."}),
+        tmp_path / "out",
+    )
     assert [line.split(": ")[1] for line in said] == ["COCO", "CelebA"]
     assert set(table(tmp_path, "face_table").our_c_ins) == {"not measured"}

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from .._utils.messages import unknown
 from ..models import SplitModel
-from ..wording import unknown
 from . import cams, perturbations
+
+__all__ = ["METHODS", "RANDOM_MAP", "Budget", "heat_map"]
 
 METHODS = (*cams.METHODS, *perturbations.METHODS)
 RANDOM_MAP = "random map"  # the null control
@@ -16,6 +18,8 @@ RANDOM_MAP = "random map"  # the null control
 
 @dataclass(frozen=True)
 class Budget:
+    """How much work a method may spend on one image."""
+
     samples: int = 200  # masked copies of the image, for LIME and SHAP
     superpixels: int = 40
     steps: int = 32  # gradients, for IG and GradientSHAP

@@ -15,6 +15,7 @@ METHODS = ("GradCAM", "GradCAM++", "HiResCAM", "FullGrad", "AblationCAM", "Eigen
 
 
 def class_activation_map(method: str, model: SplitModel, inputs: Tensor, target: int) -> Tensor:
+    """height x width, for a batch of one image."""
     import pytorch_grad_cam
     from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 

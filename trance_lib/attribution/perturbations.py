@@ -1,14 +1,13 @@
 """The five methods that compare an image with a blank one, through captum. Blank is zero input: the mean colour."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .._utils.randomness import own_randomness
 from ..models import SplitModel
 from .rescalable import rescalable
 
@@ -24,7 +23,7 @@ def attribute(
     from captum import attr
 
     inputs, blank = inputs.detach().clone(), torch.zeros_like(inputs)
-    with _seeded(seed), torch.enable_grad():
+    with own_randomness(seed), torch.enable_grad():  # captum draws from the global generators
         if method in ON_SUPERPIXELS:
             explainer = _lime(model) if method == "LIME" else attr.KernelShap(model.logits)
             regions = _superpixels(model, inputs[0], superpixels)
@@ -74,16 +73,3 @@ def _superpixels(model: SplitModel, image: Tensor, count: int) -> Tensor:
 
     labels = slic(np.asarray(model.preprocess.picture(image)), count, compactness=20, sigma=1, start_label=0)
     return torch.from_numpy(labels).long()[None, None].to(model.device)
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """captum draws from the global generators of torch and NumPy."""
-    state = np.random.get_state()
-    try:
-        with torch.random.fork_rng():
-            torch.manual_seed(seed)
-            np.random.seed(seed)
-            yield
-    finally:
-        np.random.set_state(state)

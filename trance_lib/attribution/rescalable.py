@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 
 def rescalable(network: nn.Module) -> nn.Module:
+    """A rewritten copy that gives the same logits."""
     traced = fx.symbolic_trace(copy.deepcopy(network))
     for node in list(traced.graph.nodes):
         replacement = _replacement(traced, node)

@@ -3,26 +3,48 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..bottleneck import Bottleneck
+import numpy as np
+import pandas as pd
+
+from ..concepts.bottleneck import Bottleneck
 from ..methods import METHODS, Method
 from ..metrics import relations
-from ..metrics.evaluation import CONSTANT, RANDOM, measure
+from ..metrics.evaluation import measure
 from ..metrics.ranking import ranking_scores
-from ..reducers import VAE, ConstantMean, RandomVectors
-from .fitting import TooFewCorrect, capped, correctly_classified, fit
-from .trial import Record, Trial, timed
+from ..reducers import VAE
+from .fitting import CONTROLS, IMAGE_LIMITS, TooFewCorrect, correctly_classified, fit, limit_images
+from .registry import Figures, ModelResults, experiment
+from .trial import HeldOutTrial, Record, timed
 
-CONTROLS = {CONSTANT: Method(CONSTANT, ConstantMean, 1), RANDOM: Method(RANDOM, RandomVectors, 1)}
 NAMES = (*METHODS, *CONTROLS)
 
 
-def held_out_record(trial: Trial, bottleneck: Bottleneck) -> Record:
+def held_out_record(trial: HeldOutTrial, bottleneck: Bottleneck) -> Record:
+    """The logits and scores of the trial's held-out images."""
     reference, predicted, scores = measure(bottleneck, trial.held)
     return {"reference": reference.tolist(), "predicted": predicted.tolist(), **scores}
 
 
+def plot_faith(results: ModelResults) -> Figures:
+    """The Faith of concept and attribution methods; and Figs. 5 and 6, from each class's first VAE."""
+    from ..views import curves, scores, studies
+
+    tables = [results.tables[name] for name in ("attribution", "concepts") if name in results.tables]
+    figures = {"faith": studies.over_classes(pd.concat(tables), scores.FAITH, results.model)}
+    first_fits: dict[str, Record] = {}
+    for record in results.records.get("concepts", []):
+        if "history" in record and len(first_fits) < studies.MOST_PANELS:
+            first_fits.setdefault(record["class"], record)
+    if first_fits:
+        histories = {name: np.array(record["history"]) for name, record in first_fits.items()}
+        logits = {name: (record["reference"], record["predicted"]) for name, record in first_fits.items()}
+        figures |= {"fig05_training": curves.training(histories), "fig06_faithfulness": scores.predictions(logits, 3)}
+    return figures
+
+
+@experiment("concepts", varied="method", values=NAMES, extra=IMAGE_LIMITS, faith_by=("method",), plot=plot_faith)
 def concept_scores(
-    trial: Trial,
+    trial: HeldOutTrial,
     method: str | Method,
     n_concepts: int = 32,
     seeds: Sequence[int] = (0,),
@@ -30,7 +52,7 @@ def concept_scores(
     **caps: int,
 ) -> list[Record]:
     """A record for each seed. Costs and FACE's scores are the first seed's: later ones reuse its patches."""
-    recipe = capped(CONTROLS.get(str(method), method), **caps)
+    recipe = limit_images(CONTROLS.get(str(method), method), **caps)
     one_image, _ = trial.held[0], trial.fit  # extracted before any clock starts
     records: list[Record] = []
     explainers = []
@@ -38,8 +60,8 @@ def concept_scores(
         record: Record = {"method": recipe.name, "seed": seed}
         with timed(record if not records else {}, "fit_seconds"):
             explainers.append(explainer := fit(trial, recipe, n_concepts, seed))
-        record["dead"] = int(explainer.findings.statistics["dead"].sum())
-        record["contrasting"] = int(relations.contrasting(explainer.findings.statistics["weight"]).sum())
+        record["dead"] = int(explainer.statistics["dead"].sum())
+        record["contrasting"] = int(relations.contrasting(explainer.statistics["weight"]).sum())
         if isinstance(explainer.reducer, VAE):
             record["history"] = explainer.reducer.history.tolist()
         records.append(record | held_out_record(trial, explainer.bottleneck))
@@ -63,11 +85,14 @@ def concept_scores(
     return records
 
 
-def split_half_stability(trial: Trial, method: Method, n_concepts: int, seed: int) -> float:
+def split_half_stability(trial: HeldOutTrial, method: Method, n_concepts: int, seed: int) -> float:
     """With another seed for each half too, or a shared start would pass for agreement."""
     return relations.stability([fit(trial, method, n_concepts, seed + half, half).concept_vectors for half in (0, 1)])
 
 
-def true_positive_rate(trial: Trial) -> list[Record]:
-    correct = [int((part.logits.argmax(1) == trial.target).sum()) for part in (trial.fit, trial.held)]
-    return [{"images": len(trial.fit) + len(trial.held), "correct": sum(correct)}]
+@experiment("accuracy")
+def true_positive_rate(trial: HeldOutTrial) -> list[Record]:
+    """How often the target is the network's top class."""
+    correct = sum(int((part.logits.argmax(1) == trial.target).sum()) for part in (trial.fit, trial.held))
+    images = len(trial.fit) + len(trial.held)
+    return [{"images": images, "correct": correct, "true_positive_rate": correct / images}]

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from ..bottleneck import Bottleneck
+from ..concepts.bottleneck import Bottleneck
+from ..concepts.samplers import Positions
 from ..models import SplitModel
 from ..reducers import VAE, ConstantMean, Context, Reducer
-from ..samplers import Positions
 from .concepts import held_out_record
-from .trial import Record, Trial
+from .registry import Figures, ModelResults, experiment
+from .trial import HeldOutTrial, Record
 
 
 def stages(model: SplitModel, count: int = 4) -> list[str]:
@@ -21,14 +22,22 @@ def stages(model: SplitModel, count: int = 4) -> list[str]:
     return names[::-1][:count]
 
 
+def _plot(results: ModelResults) -> Figures:
+    from ..views import studies
+
+    table = results.tables["layers"].query("n_concepts > 0")
+    return {"fig08_layers": studies.faith_by_class(table, "layer", "n_concepts", "concepts")}
+
+
+@experiment("layers", varied="depth", values=(0, 1, 2, 3), faith_by=("layer", "n_concepts"), plot=_plot)
 def layer_scores(
-    trial: Trial, depth: int, counts: Sequence[int] = (8, 16, 24, 32), positions: int = 5000, seed: int = 0
+    trial: HeldOutTrial, depth: int, counts: Sequence[int] = (8, 16, 24, 32), positions: int = 5000, seed: int = 0
 ) -> list[Record]:
     """The VAE at the paper's layer l − `depth`, on the same number of positions at every layer; 0 concepts is
     the constant mean."""
     layer = stages(trial.model, depth + 1)[depth]
     if depth:
-        trial = Trial(trial.model.at(layer), trial.fit_images, trial.held_images, trial.target)
+        trial = HeldOutTrial(trial.model.at(layer), trial.fit_images, trial.held_images, trial.target)
     rows, image_of_row = Positions(positions)(trial.fit, seed)
     records = []
     for count in (0, *counts):

@@ -4,23 +4,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from .._utils.messages import unknown
 from ..importance import sobol
 from ..methods import METHODS, Method
 from ..metrics.ranking import ranking_scores
 from ..reducers import FACE, RandomVectors
-from ..wording import unknown
 from .concepts import held_out_record, split_half_stability
-from .fitting import capped, correctly_classified, fit
-from .trial import Record, Trial
+from .fitting import correctly_classified, fit, limit_images
+from .registry import Figures, ModelResults, experiment
+from .trial import HeldOutTrial, Record
 
 ROWS = ("ICE", "CRAFT", "FACE", "FACE without KL", "FACE untrained", "mean plus noise")
 
 
 def recipe(row: str, patch_images: int | None = None) -> Method:
-    face = capped("face", patch_images=patch_images)
+    """The method behind one of `ROWS`."""
+    face = limit_images("face", patch_images=patch_images)
     recipes = {
         "ICE": replace(METHODS["ice-nmf"], importance=sobol),
-        "CRAFT": capped("craft", patch_images=patch_images),
+        "CRAFT": limit_images("craft", patch_images=patch_images),
         "FACE": face,
         "FACE without KL": replace(face, reducer=partial(FACE, kl_weight=0)),
         "FACE untrained": replace(face, reducer=partial(FACE, max_steps=0, tolerance=0)),
@@ -31,17 +33,27 @@ def recipe(row: str, patch_images: int | None = None) -> Method:
     return replace(recipes[row], name=row)
 
 
+def _plot(results: ModelResults) -> Figures:
+    from ..views import scores, studies
+
+    datasets = results.tables["face"].groupby("dataset")
+    return {f"face_{name.lower()}": studies.over_classes(own, scores.RANKING, results.model) for name, own in datasets}
+
+
+@experiment("face", varied="method", values=ROWS, faith_by=("method",), plot=_plot)
 def face_scores(
-    trial: Trial, method: str, n_concepts: int = 25, seeds: Sequence[int] = (0,), patch_images: int | None = None
+    trial: HeldOutTrial, method: str, n_concepts: int = 25, seeds: Sequence[int] = (0,), patch_images: int | None = None
 ) -> list[Record]:
+    """A record for each seed, of one row of the table."""
     chosen = recipe(method, patch_images)
     records = [{"method": method} | _scores(trial, chosen, n_concepts, seed) for seed in seeds]
     records[0]["stability_halves"] = split_half_stability(trial, chosen, n_concepts, seeds[0])
     return records
 
 
+@experiment("kl_sweep", varied="kl_weight", values=(0, 1e-5, 1e-2, 1), faith_by=("kl_weight",))
 def kl_sweep(
-    trial: Trial,
+    trial: HeldOutTrial,
     kl_weight: float,
     n_concepts: int = 25,
     steps: int = 300,
@@ -50,11 +62,11 @@ def kl_sweep(
 ) -> list[Record]:
     """Every λ gets the same number of steps: the authors' stopping rule would end the small ones at once."""
     reducer = partial(FACE, kl_weight=kl_weight, max_steps=steps, tolerance=0)
-    method = replace(capped("face", patch_images=patch_images), name=f"FACE {kl_weight} {steps}", reducer=reducer)
+    method = replace(limit_images("face", patch_images=patch_images), name=f"FACE {kl_weight} {steps}", reducer=reducer)
     return [{"kl_weight": kl_weight} | _scores(trial, method, n_concepts, seed)]
 
 
-def _scores(trial: Trial, method: Method, n_concepts: int, seed: int) -> Record:
+def _scores(trial: HeldOutTrial, method: Method, n_concepts: int, seed: int) -> Record:
     explainer = fit(trial, method, n_concepts, seed)
     record = {"seed": seed, "steps": len(getattr(explainer.reducer, "losses", []))}
     ranking = ranking_scores(explainer, correctly_classified(trial, trial.held))

@@ -1,31 +1,44 @@
 """Explainers for a trial, each fitted once however many experiments ask."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from ..activations import Activations
+from ..concepts.samplers import Patches, Segments
 from ..explainer import Explainer
-from ..methods import METHODS, Method
-from ..samplers import Patches, Segments
-from ..wording import unknown
-from .trial import Trial
+from ..methods import METHODS, Method, as_method
+from ..metrics.evaluation import CONSTANT, RANDOM
+from ..models.activations import Activations
+from ..reducers import AlignedNMF, ConstantMean, RandomVectors
+from ..reducers.aligned_nmf import AlignedRandomVectors
+from .trial import HeldOutTrial
+
+IMAGE_LIMITS = ("segment_images", "patch_images")  # the settings of `limit_images`
+CONTROLS = {CONSTANT: Method(CONSTANT, ConstantMean, 1), RANDOM: Method(RANDOM, RandomVectors, 1)}
+THREE_AT_A_POSITION, ALIGNED_RANDOM = "aligned-nmf, 3 at a position", "aligned random vectors"
+VARIANTS = {
+    THREE_AT_A_POSITION: Method(THREE_AT_A_POSITION, partial(AlignedNMF, active=3), 32),
+    RANDOM: CONTROLS[RANDOM],
+    ALIGNED_RANDOM: Method(ALIGNED_RANDOM, AlignedRandomVectors, 1),
+}
+METHODS_AND_VARIANTS = (*METHODS, *VARIANTS)
 
 
 class TooFewCorrect(ValueError):
+    """FACE's scores need images that the model gets right."""
+
     pass
 
 
-def capped(name: str | Method, segment_images: int | None = None, patch_images: int | None = None) -> Method:
+def limit_images(name: str | Method, segment_images: int | None = None, patch_images: int | None = None) -> Method:
     """A method that cuts up only so many images: ACE into segments, CRAFT and FACE into patches."""
-    if isinstance(name, str) and name not in METHODS:
-        raise ValueError(unknown("method", name, METHODS))
-    method = METHODS[name] if isinstance(name, str) else name
+    method = as_method(name)
     cap = {Segments: segment_images, Patches: patch_images}.get(type(method.sampler))
     return method if cap is None else replace(method, sampler=replace(method.sampler, images=cap))  # type: ignore[type-var]
 
 
-def correctly_classified(trial: Trial, activations: Activations) -> Activations:
+def correctly_classified(trial: HeldOutTrial, activations: Activations) -> Activations:
     """Without true labels every image counts, labelled with the network's own top class."""
     if not trial.labelled:
         return activations
@@ -35,16 +48,19 @@ def correctly_classified(trial: Trial, activations: Activations) -> Activations:
     return activations[correct]
 
 
-def fit(trial: Trial, method: Method, n_concepts: int, seed: int, half: int | None = None) -> Explainer:
+def fit(trial: HeldOutTrial, method: Method, n_concepts: int, seed: int, half: int | None = None) -> Explainer:
     """`half` 0 or 1 fits on every other image."""
-    key = (method.name, method.sampler, n_concepts, seed, half)
-    if key not in trial.fitted:
-        images = correctly_classified(trial, trial.fit) if method.name.lower().startswith("face") else trial.fit
-        if half is not None:
-            images = images[half::2]
-            if cap := getattr(method.sampler, "images", None):
-                method = replace(method, sampler=replace(method.sampler, images=max(1, cap // 2)))  # type: ignore[type-var]
-        background = trial.background if isinstance(method.sampler, Segments) else None
-        explainer = Explainer(trial.model, method, n_concepts, seed)
-        trial.fitted[key] = explainer.fit(images, trial.target, background=background)
-    return trial.fitted[key]
+    earlier = trial.fitted.setdefault(("explainers", n_concepts, seed, half), [])
+    for asked, explainer in earlier:
+        if asked == method:  # the whole recipe, and not its name
+            return explainer
+    images = correctly_classified(trial, trial.fit) if method.name.lower().startswith("face") else trial.fit
+    used = method
+    if half is not None:
+        images = images[half::2]
+        if cap := getattr(method.sampler, "images", None):
+            used = replace(method, sampler=replace(method.sampler, images=max(1, cap // 2)))  # type: ignore[type-var]
+    background = trial.background if isinstance(method.sampler, Segments) else None
+    explainer = Explainer(trial.model, used, n_concepts, seed).fit(images, trial.target, background=background)
+    earlier.append((method, explainer))
+    return explainer

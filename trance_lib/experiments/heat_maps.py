@@ -2,11 +2,21 @@
 
 import torch
 
-from ..attribution import Budget, heat_map
-from .trial import Record, Trial, timed
+from ..attribution import METHODS, RANDOM_MAP, Budget, heat_map
+from .concepts import plot_faith
+from .registry import experiment
+from .trial import HeldOutTrial, Record, timed
 
 
-def masked_logits(trial: Trial, method: str, images: int = 20, **budget: int) -> list[Record]:
+@experiment(
+    "attribution",
+    varied="method",
+    values=(*METHODS, RANDOM_MAP),
+    extra=("samples", "superpixels", "steps"),
+    faith_by=("method",),
+    plot=plot_faith,
+)
+def masked_logits(trial: HeldOutTrial, method: str, images: int = 20, **budget: int) -> list[Record]:
     """The target logit of each held-out image multiplied by its map, beside that of the whole image."""
     held, model = trial.held[:images], trial.model
     inputs = held.inputs()

@@ -3,28 +3,33 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import torch
 
-from ..activations import Activations, extract
-from ..distortions import distortion
 from ..explainer import Explainer
 from ..methods import METHODS
 from ..metrics.deletion import rank_agreement
 from ..metrics.relations import stability
 from ..models import SplitModel
+from ..models.activations import Activations, extract
 from .concepts import held_out_record
+from .distortions import LEVELS, distortion
 from .fitting import fit
-from .trial import Record, Trial
+from .registry import Figures, ModelResults, experiment
+from .trial import HeldOutTrial, Record
+
+_DISTORTIONS = (("none", 0), *((kind, level) for kind, levels in LEVELS.items() for level in levels))
 
 
-def distorted(trial: Trial, kind: str, level: float, seed: int = 0) -> Trial:
+def distorted(trial: HeldOutTrial, kind: str, level: float, seed: int = 0) -> HeldOutTrial:
     """Both the images to fit on and the held-out ones are distorted, as in the paper."""
     parts = enumerate((trial.fit, trial.held))
     fit_images, held = (extract(trial.model, part, distortion(kind, level, 2 * seed + i)) for i, part in parts)
-    return Trial(trial.model, fit_images, held, trial.target, trial.labelled)
+    return HeldOutTrial(trial.model, fit_images, held, trial.target, trial.labelled)
 
 
-def distortion_record(clean: Trial, changed: Trial, n_concepts: int = 32, seed: int = 0) -> Record:
+def distortion_record(clean: HeldOutTrial, changed: HeldOutTrial, n_concepts: int = 32, seed: int = 0) -> Record:
+    """TraNCE on the changed images, and how like its concepts are to the clean ones."""
     before, after = (fit(trial, METHODS["trance"], n_concepts, seed) for trial in (clean, changed))
     labels = clean.target if clean.labelled else clean.held.logits.argmax(1)
     top = after.concepts().iloc[0]
@@ -37,7 +42,25 @@ def distortion_record(clean: Trial, changed: Trial, n_concepts: int = 32, seed: 
     }
 
 
-def distortion_scores(trial: Trial, distortion: tuple[str, float], n_concepts: int = 32, seed: int = 0) -> list[Record]:
+def _plot(results: ModelResults) -> Figures:
+    from ..views import studies
+
+    table = results.tables["distortions"]
+    clean, changed = table.query("kind == 'none'"), table.query("kind != 'none'")
+    table = pd.concat([*(clean.assign(kind=kind) for kind in changed["kind"].unique()), changed])
+    table["step"] = table.groupby(["class", "kind"])["level"].rank().astype(int) - 1
+    return (
+        {"fig09_11_distortions": studies.faith_by_class(table, "kind", "step", "step of distortion")}
+        if len(table)
+        else {}
+    )
+
+
+@experiment("distortions", varied="distortion", values=_DISTORTIONS, faith_by=("kind", "level"), plot=_plot)
+def distortion_scores(
+    trial: HeldOutTrial, distortion: tuple[str, float], n_concepts: int = 32, seed: int = 0
+) -> list[Record]:
+    """One distortion, given as its kind and level."""
     kind, level = distortion
     changed = trial if kind == "none" else distorted(trial, kind, level, seed)
     return [{"kind": kind, "level": level} | distortion_record(trial, changed, n_concepts, seed)]
@@ -57,9 +80,12 @@ def randomised(model: SplitModel, parts: list[str], seed: int = 0) -> SplitModel
     return SplitModel(network, model.preprocess, model.layer, model.classes, model.device)
 
 
-def evidence_maps(explainer: Explainer, activations: Activations) -> np.ndarray:
+def weighted_maps(explainer: Explainer, activations: Activations) -> np.ndarray:
     """images x positions: every concept's map times its weight, summed."""
-    return explainer.bottleneck.encode(activations).cpu().numpy() @ explainer.findings.statistics["weight"]
+    return (
+        explainer.bottleneck.encode(extract(explainer.model, activations)).cpu().numpy()
+        @ explainer.statistics["weight"]
+    )
 
 
 def map_agreement(maps: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -50,6 +50,7 @@ def paired_tests(records: Sequence[Record], leader: str) -> pd.DataFrame:
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
+    """The p-values, corrected for their number by Holm's method."""
     order = np.argsort(p_values)
     stepped = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return np.minimum(stepped, 1)[order.argsort()]

@@ -8,14 +8,16 @@ from functools import cached_property
 from typing import Any
 
 from .. import bundled
-from ..activations import Activations, Images, extract
 from ..models import SplitModel
+from ..models.activations import Activations, Images, extract
 
 Record = dict[str, Any]  # one row of results, of plain numbers, text and lists
 
 
 @dataclass
-class Trial:
+class HeldOutTrial:
+    """One model and class, with images to fit on and images held out. Each set is run through the model once."""
+
     model: SplitModel
     fit_images: Images
     held_images: Images
@@ -25,10 +27,12 @@ class Trial:
 
     @cached_property
     def fit(self) -> Activations:
+        """The images to fit on."""
         return extract(self.model, self.fit_images)
 
     @cached_property
     def held(self) -> Activations:
+        """The images to score on."""
         return extract(self.model, self.held_images)
 
     @cached_property

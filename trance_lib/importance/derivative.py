@@ -2,9 +2,10 @@
 
 from torch import Tensor
 
-from .evidence import Evidence
+from .inputs import ImportanceInputs
 
 
-def derivative(evidence: Evidence) -> dict[str, Tensor]:
+def derivative(evidence: ImportanceInputs) -> dict[str, Tensor]:
+    """ζ times the mean similarity."""
     # The absolute value matters only for PCA, whose codes average to zero.
-    return {"importance": evidence.survey.weights * evidence.survey.similarity.abs().mean(0)}
+    return {"importance": evidence.summary.weights * evidence.summary.similarity.abs().mean(0)}

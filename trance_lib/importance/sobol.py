@@ -4,18 +4,19 @@ when every concept is dimmed by a uniform random factor. Computed for each image
 import torch
 from torch import Tensor
 
-from ..activations import BATCH_SIZE, Activations
-from ..bottleneck import Bottleneck
-from ..progress import progress
-from .evidence import Evidence
+from .._utils.progress import progress
+from ..concepts.bottleneck import Bottleneck
+from ..models.activations import BATCH_SIZE, Activations
+from .inputs import ImportanceInputs
 
 SAMPLED_IMAGES = 8  # each takes designs·(concepts + 1) runs of the head
 
 
-def sobol(evidence: Evidence) -> dict[str, Tensor]:
+def sobol(evidence: ImportanceInputs) -> dict[str, Tensor]:
+    """Exact behind a linear decoder and head; otherwise sampled, on the first few images."""
     bottleneck, activations = evidence.bottleneck, evidence.activations[:SAMPLED_IMAGES]
     if bottleneck.is_linear(activations):
-        return {"importance": exact_indices(evidence.survey.weights * evidence.survey.similarity).mean(0)}
+        return {"importance": exact_indices(evidence.summary.weights * evidence.summary.similarity).mean(0)}
     codes, images = bottleneck.encode(activations), progress(range(len(activations)), "Sobol indices")
     indices = [sampled_indices(bottleneck, activations[i], codes[i], seed=evidence.seed + i) for i in images]
     return {"importance": torch.stack(indices).mean(0)}

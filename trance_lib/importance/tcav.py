@@ -6,23 +6,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..activations import Activations, extract, to_rows
+from ..models.activations import Activations, extract, to_rows
 from ..reducers import KMeans
-from .evidence import Evidence
+from .inputs import ImportanceInputs
 
 RANDOM_SETS = 20
 SET_SIZE = 40
 SIGNIFICANCE = 0.01
 
 
-def tcav(evidence: Evidence) -> dict[str, Tensor]:
+def tcav(evidence: ImportanceInputs) -> dict[str, Tensor]:
     """A concept's score is the share of images whose logit rises along the direction that parts the concept's
     segments from random images, averaged over the random sets. Its importance is 0 unless that is significant."""
     from scipy.stats import ttest_ind
 
     reducer = evidence.bottleneck.reducer
-    if not isinstance(reducer, KMeans):
-        raise ValueError("TCAV needs each concept's examples, which only the KMeans reducer has.")
+    if not (isinstance(reducer, KMeans) and reducer.examples):
+        raise ValueError("TCAV needs each concept's examples, which the KMeans reducer keeps: fit with that.")
     background = extract(evidence.activations.model, evidence.background).maps.mean((2, 3)).cpu().numpy()
     if len(background) < 10:
         raise ValueError(f"TCAV draws its random sets from background=, which has {len(background)} images: give 10.")
@@ -34,7 +34,7 @@ def tcav(evidence: Evidence) -> dict[str, Tensor]:
     generator, size = np.random.default_rng(evidence.seed), min(SET_SIZE, len(background) // 2)
     shuffles = [generator.permutation(background) for _ in range(RANDOM_SETS)]
     chance = [score(shuffle[-size:], shuffle[:size]) for shuffle in shuffles]
-    concepts = [evidence.rows[members].cpu().numpy() for members in reducer.members]
+    concepts = [rows.cpu().numpy() for rows in reducer.examples]
     scores = np.array([[score(examples, shuffle[:size]) for shuffle in shuffles] for examples in concepts])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # under a linear head all twenty scores may be the same
@@ -44,7 +44,7 @@ def tcav(evidence: Evidence) -> dict[str, Tensor]:
 
 
 @torch.enable_grad()
-def _gradients(evidence: Evidence, batch: Activations) -> Tensor:
+def _gradients(evidence: ImportanceInputs, batch: Activations) -> Tensor:
     maps = batch.maps.clone().requires_grad_()
     return torch.autograd.grad(evidence.bottleneck.score(batch.head(to_rows(maps))).sum(), maps)[0].sum((2, 3))
 

@@ -1,1 +1,21 @@
 """Scores of an explainer, all meant for held-out images."""
+
+from . import faith, relations
+from .deletion import deletion_scores
+from .evaluation import Measurement, evaluate, measure, null_controls, scorecard
+from .image_scores import Comparison, score
+from .ranking import ranking_scores
+
+__all__ = [
+    "Comparison",
+    "Measurement",
+    "deletion_scores",
+    "evaluate",
+    "faith",
+    "measure",
+    "null_controls",
+    "ranking_scores",
+    "relations",
+    "score",
+    "scorecard",
+]

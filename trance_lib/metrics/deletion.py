@@ -1,5 +1,9 @@
 """Do contributions predict what happens when a concept's pixels are blurred? No method here optimises this."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
@@ -7,8 +11,10 @@ from scipy.stats import spearmanr
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..activations import Activations
-from ..explainer import Explainer
+from ..models.activations import Activations, extract
+
+if TYPE_CHECKING:
+    from ..explainer import Explainer
 
 CONCEPTS = 6
 AREA = 0.15
@@ -27,6 +33,7 @@ def deletion_scores(explainer: Explainer, image: Activations) -> dict[str, float
     in_region  all concepts' contributions inside each blurred region, which allows for their overlap
     exact_map  the network's own class activation map inside each region: the reference
     """
+    image = extract(explainer.model, image)
     bottleneck, result, inputs = explainer.bottleneck, explainer.explain(image), image.inputs()
     strength = np.abs(result.maps).mean((1, 2)) * np.linalg.norm(explainer.concept_vectors, axis=1)
     chosen = [concept for concept in np.argsort(-strength)[:CONCEPTS] if strength[concept] > 0]

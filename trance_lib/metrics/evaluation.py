@@ -1,72 +1,77 @@
 """An explainer's scores on held-out images, beside those of reducers that learned nothing."""
 
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, NamedTuple
+
 import numpy as np
 import pandas as pd
 import torch
 
-from ..activations import Activations, Images, stream
-from ..bottleneck import Bottleneck
-from ..explainer import Explainer
+from ..concepts.bottleneck import Bottleneck
+from ..concepts.sample import fingerprints
 from ..models import SplitModel
-from ..probabilities import kl_divergence, top_class, total_variation
+from ..models.activations import Activations, Images, as_set, stream
 from ..reducers import ConstantMean, RandomVectors, Reducer
-from ..survey import fingerprints
 from . import faith
+from .image_scores import SCORES, Comparison
+
+if TYPE_CHECKING:
+    from ..explainer import Explainer
 
 CONSTANT, RANDOM = "constant mean", "random vectors"
 
 
-# The explained logit of each image, the same through the concepts, and the scores over all classes.
-Measurement = tuple[np.ndarray, np.ndarray, dict[str, float]]
+class Measurement(NamedTuple):
+    """One reducer on a set of images."""
+
+    reference: np.ndarray  # the explained logit of each image
+    predicted: np.ndarray  # the same through the concepts
+    scores: dict[str, float]  # those of `image_scores`
+
+
+class _Tally:
+    """Keeps a few numbers of each image."""
+
+    def __init__(self, bottleneck: Bottleneck) -> None:
+        self._bottleneck = bottleneck
+        self._parts: dict[str, list[np.ndarray]] = defaultdict(list)
+
+    def add(self, batch: Activations) -> None:
+        rebuilt_logits, squared_error = self._bottleneck.rebuild(batch)
+        comparison = Comparison(batch.maps, batch.logits, rebuilt_logits, squared_error)
+        values = {name: score.by_image(comparison) for name, score in SCORES.items()}
+        values["reference"], values["predicted"] = map(self._bottleneck.score, (batch.logits, rebuilt_logits))
+        for name, tensor in values.items():
+            self._parts[name].append(tensor.cpu().double().numpy())
+
+    def result(self) -> Measurement:
+        values = {name: np.concatenate(parts) for name, parts in self._parts.items()}
+        scores = {name: score.finish(values[name].mean(0)) for name, score in SCORES.items()}
+        return Measurement(values["reference"], values["predicted"], scores)
 
 
 def measure(bottleneck: Bottleneck, activations: Activations) -> Measurement:
-    return _summed_up([_by_image(bottleneck, batch) for batch in activations.batches()])
+    """The activations must be those of the model that the reducer was fitted in."""
+    return measure_all({"": bottleneck}, activations.model, activations)[0][""]
 
 
-def _measure_all(
+def measure_all(
     bottlenecks: dict[str, Bottleneck], model: SplitModel, images: Images
 ) -> tuple[dict[str, Measurement], np.ndarray]:
-    """In one pass that keeps a few numbers an image. Also gives the images' fingerprints."""
-    parts: dict[str, list[np.ndarray]] = {name: [] for name in bottlenecks}
-    prints = []
+    """Several reducers of one model in one pass. Also gives the images' fingerprints."""
+    tallies, prints = {name: _Tally(bottleneck) for name, bottleneck in bottlenecks.items()}, []
     for batch in stream(model, images):
         prints.append(fingerprints(batch))
-        for name, bottleneck in bottlenecks.items():
-            parts[name].append(_by_image(bottleneck, batch))
-    return {name: _summed_up(own) for name, own in parts.items()}, np.concatenate(prints)
-
-
-def _by_image(bottleneck: Bottleneck, batch: Activations) -> np.ndarray:
-    logits, (predicted, squared_error) = batch.logits, bottleneck.rebuild(batch)
-    quantities = [
-        bottleneck.score(logits),
-        bottleneck.score(predicted),
-        kl_divergence(logits, predicted),
-        top_class(logits) == top_class(predicted),
-        (logits - predicted).abs().mean(1),
-        total_variation(logits, predicted),
-        squared_error,
-        batch.maps.square().sum((1, 2, 3)),
-    ]
-    return torch.stack([values.double() for values in quantities]).cpu().numpy()
-
-
-def _summed_up(parts: list[np.ndarray]) -> Measurement:
-    reference, predicted, *others = np.hstack(parts)
-    kl, agreement, logit_error, probability_error, squared_error, squares = (float(row.mean()) for row in others)
-    scores = {
-        "kl": max(kl, 0.0),
-        "agreement": agreement,
-        "logit_error": logit_error,
-        "probability_error": probability_error,
-        "activation_error": (squared_error / max(squares, 1e-60)) ** 0.5,
-    }
-    return reference, predicted, scores
+        for tally in tallies.values():
+            tally.add(batch)
+    return {name: tally.result() for name, tally in tallies.items()}, np.concatenate(prints)
 
 
 def null_controls(explainer: Explainer) -> dict[str, Bottleneck]:
-    mean_row = torch.from_numpy(explainer.findings.mean_row).to(explainer.model.device)
+    """The constant mean and random vectors, asked about the explainer's target."""
+    mean_row = torch.from_numpy(explainer.fitted.mean_row).to(explainer.model.device)
     controls: dict[str, Reducer] = {
         CONSTANT: ConstantMean().fit(mean_row[None]),
         RANDOM: RandomVectors(explainer.n_concepts).draw(mean_row, explainer.seed),
@@ -75,23 +80,38 @@ def null_controls(explainer: Explainer) -> dict[str, Bottleneck]:
 
 
 def scorecard(explainers: dict[str, Explainer], images: Images) -> pd.DataFrame:
-    """A row for each explainer of one model and target, then one for each null control."""
-    first = next(iter(explainers.values()))
-    bottlenecks = {name: explainer.bottleneck for name, explainer in explainers.items()} | null_controls(first)
-    measured, _ = _measure_all(bottlenecks, first.model, images)
-    rows = {name: faith.with_intervals(*logits) | others for name, (*logits, others) in measured.items()}
-    return pd.DataFrame(rows).T.rename_axis("method")
+    """A row for each explainer, on its own model and target; then the null controls of each model and target."""
+    if not explainers:
+        raise ValueError("There is nothing to score: pass a dictionary of fitted explainers.")
+    by_model: dict[SplitModel, dict[str, Bottleneck]] = defaultdict(dict)
+    questions, control_rows = set[tuple[object, ...]](), []
+    for name, explainer in explainers.items():
+        by_model[explainer.model][name] = explainer.bottleneck
+        question = explainer.model, explainer.target, explainer.bottleneck.versus
+        if question not in questions:
+            for kind, control in null_controls(explainer).items():
+                control_rows.append(f"{kind} ({name})" if questions else kind)
+                by_model[explainer.model][control_rows[-1]] = control
+            questions.add(question)
+
+    rows = {}
+    for model, bottlenecks in by_model.items():
+        images = as_set(model, images)
+        for name, measured in measure_all(bottlenecks, model, images)[0].items():
+            rows[name] = faith.with_intervals(measured.reference, measured.predicted) | measured.scores
+    return pd.DataFrame(rows).T.loc[list(dict.fromkeys([*explainers, *control_rows]))].rename_axis("method")
 
 
 def evaluate(explainer: Explainer, images: Images) -> pd.Series:
-    controls, prints = _measure_all({"own": explainer.bottleneck} | null_controls(explainer), explainer.model, images)
+    """What `Explainer.evaluate` gives."""
+    controls, prints = measure_all({"own": explainer.bottleneck} | null_controls(explainer), explainer.model, images)
     reference, predicted, others = controls.pop("own")
     scores = faith.with_intervals(reference, predicted) | others
     scores["coherence_chance"] = faith.chance_coherence(len(reference))
-    for name, (_, null_logits, _) in controls.items():
+    for name, control in controls.items():
         for score in (faith.fidelity, faith.coherence, faith.faith):
-            scores[f"{score.__name__}_{name.split()[0]}"] = float(score(reference, null_logits))
-    scores["dead_concepts"] = float(explainer.findings.statistics["dead"].sum())
+            scores[f"{score.__name__}_{name.split()[0]}"] = float(score(reference, control.predicted))
+    scores["dead_concepts"] = float(explainer.fitted.dead.sum())
     scores["images"] = len(reference)
-    scores["images_fitted_on"] = float(np.isin(prints, explainer.findings.fingerprints).sum())
+    scores["images_fitted_on"] = float(np.isin(prints, explainer.fitted.fingerprints).sum())
     return pd.Series(scores, name=explainer.method.name)

@@ -40,6 +40,7 @@ def coherence(reference: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 
 def faith(reference: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """The mean of Fidelity and Coherence."""
     return (fidelity(reference, predicted) + coherence(reference, predicted)) / 2
 
 
@@ -78,6 +79,7 @@ def with_intervals(reference: np.ndarray, predicted: np.ndarray) -> dict[str, fl
 
 
 def require_enough(n_images: int) -> None:
+    """Refuse too few images for Coherence."""
     if n_images < MIN_IMAGES:
         raise ValueError(f"Too few images for Coherence: {n_images}, where it needs {MIN_IMAGES}. Hold out more.")
 

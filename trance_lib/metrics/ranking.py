@@ -1,11 +1,17 @@
 """FACE's scores of how well an importance ranks the concepts, as its code computes them."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 
-from ..activations import Images, extract
-from ..explainer import Explainer
-from ..probabilities import top_class
+from ..models.activations import Images, extract
+from ..models.probabilities import top_class
+
+if TYPE_CHECKING:
+    from ..explainer import Explainer
 
 
 def accuracy_curves(explainer: Explainer, images: Images) -> tuple[np.ndarray, np.ndarray]:
@@ -25,6 +31,7 @@ def accuracy_curves(explainer: Explainer, images: Images) -> tuple[np.ndarray, n
 
 
 def c_ins(insertion: np.ndarray) -> float:
+    """The area under the insertion curve."""
     return float((insertion[1:] + insertion[:-1]).mean() / 2)
 
 
@@ -34,11 +41,13 @@ def c_del(deletion: np.ndarray) -> float:
 
 
 def c_gini(importance: np.ndarray) -> float:
+    """How unequal the importances are: 0 if all are the same."""
     ascending, n = np.sort(np.abs(importance)), len(importance)
     return float((2 * np.arange(1, n + 1) - n - 1) @ ascending / max(n * ascending.sum(), 1e-30))
 
 
 def ranking_scores(explainer: Explainer, images: Images) -> dict[str, float | list[float]]:
+    """C-Ins, C-Del and C-Gini, with the curves behind them."""
     insertion, deletion = accuracy_curves(explainer, images)
     return {
         "c_ins": c_ins(insertion),

@@ -1,6 +1,9 @@
-"""Networks, cut at one layer into `features` and `head`."""
+"""Networks, cut at one layer into `features` and `head`, and the activations at the cut."""
 
+from .activations import Activations, extract, stream
+from .classes import Classes
+from .new_head import rerun_head, train_head
 from .split import SplitModel
 from .zoo import load_model
 
-__all__ = ["SplitModel", "load_model"]
+__all__ = ["Activations", "Classes", "SplitModel", "extract", "load_model", "rerun_head", "stream", "train_head"]

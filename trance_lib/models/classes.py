@@ -2,19 +2,25 @@
 
 import difflib
 import numbers
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..images import Label
+
 
 @dataclass(frozen=True)
 class Classes:
+    """A model's classes, in the order of its logits."""
+
     names: Sequence[str]  # one per logit; commas part the synonyms of a name
     wordnet_ids: Sequence[str] = ()
 
     @classmethod
     def imagenet(cls) -> "Classes":
+        """The 1,000 classes of ILSVRC2012."""
         from timm.data import ImageNetInfo
 
         info = ImageNetInfo()
@@ -23,7 +29,19 @@ class Classes:
     def __len__(self) -> int:
         return len(self.names)
 
+    @cached_property
+    def are_named(self) -> bool:
+        """False where the classes are known only by their numbers."""
+        return any(name != str(i) for i, name in enumerate(self.names))
+
+    @cached_property
+    def outcomes(self) -> list[str]:
+        """What the model can predict, in the order of `log_probabilities`. A single logit says yes or no."""
+        labels = [self.label(i) for i in range(len(self))]
+        return [f"not {labels[0]}", *labels] if len(self) == 1 else labels
+
     def label(self, index: int) -> str:
+        """A class's short name."""
         return self.names[index].split(",")[0] if self.wordnet_ids else self.names[index]
 
     def index(self, target: str | int) -> int:
@@ -55,6 +73,30 @@ class Classes:
         matches = self._spellings.get(_plain(name), [])
         return matches[0] if len(matches) == 1 else None
 
+    def of_folder(self, name: str) -> int | None:
+        """The class of a folder named like `kelpie`, `n02105412`, `n02105412-kelpie` or `014.Indigo_Bunting`."""
+        spellings = [name, name[:9] if is_wordnet_id(name) else re.sub(r"^\d+\.", "", name)]
+        return next((index for index in map(self.exactly, spellings) if index is not None), None)
+
+    def match(self, label: Label | None) -> int | None:
+        """The class that a label means: by its name, or else by its number if either side has no names."""
+        if label is None:
+            return None
+        number = int(label.name) if label.name.isdecimal() else None if self.are_named else label.index
+        if len(self) == 1 and number is not None:  # a single logit is that of the positive class
+            return 0 if number == 1 else None
+        for name in (label.name, *label.others) if self.are_named else ():
+            if (index := self.of_folder(name)) is not None:
+                return index
+        return number if number is not None and number < len(self) else None
+
+    def name_of(self, label: Label | None) -> str | None:
+        """The label as a table shows it: the name that it came with, or for a bare number its class's."""
+        index = self.match(label)
+        return (
+            None if label is None else self.label(index) if index is not None and label.name.isdecimal() else label.name
+        )
+
     @cached_property
     def _spellings(self) -> dict[str, list[int]]:
         spellings: dict[str, list[int]] = {}
@@ -65,6 +107,11 @@ class Classes:
 
     def _listing(self, indices: Sequence[int]) -> str:
         return "; ".join(f"{i} ({', '.join([self.names[i], *self.wordnet_ids[i : i + 1]])})" for i in indices)
+
+
+def is_wordnet_id(name: str) -> bool:
+    """Whether a name starts like `n02105412`."""
+    return bool(re.match(r"n\d{8}(?!\d)", name))
 
 
 def _plain(name: str) -> str:

@@ -31,13 +31,16 @@ class GraphCut:
         self._front, self._back = fx.GraphModule(network, front), fx.GraphModule(network, back)
 
     def front(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The layer's output, and what is carried."""
         output, *carried = self._front(inputs)
         return output, carried
 
     def back(self, output: Tensor, carried: list[Tensor]) -> Any:
+        """The network's output, were the layer's this one."""
         return self._back(output, *carried)
 
     def folded(self) -> Self:
+        """With each batch norm before the cut folded into its convolution."""
         from torch.fx.experimental.optimization import fuse
 
         other = copy.copy(self)
@@ -52,6 +55,7 @@ class HookCut:
         self._network, self._layer = network, layer
 
     def front(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The layer's output, and what is carried."""
         captured = []
 
         def capture(output: Any) -> None:
@@ -63,6 +67,7 @@ class HookCut:
         return captured[0], [inputs]
 
     def back(self, output: Tensor, carried: list[Tensor]) -> Any:
+        """The network's output, were the layer's this one."""
         with self._at_the_cut(lambda own: output if isinstance(own, Tensor) else (output, *own[1:])):
             return self._network(carried[0])
 

@@ -1,6 +1,7 @@
 """Which layers a network has, and how each one's output is read as a feature map."""
 
 import math
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,12 +25,14 @@ class Layer:
 
     @property
     def map_shape(self) -> tuple[int, ...]:
+        """Channels, height and width."""
         if self.grid:
             return (self.shape[-1], *self.grid)
         return (self.shape[2], *self.shape[:2]) if self.channels_last else self.shape
 
     @property
     def is_spatial(self) -> bool:
+        """Whether it has positions to map."""
         return len(self.map_shape) == 3 and math.prod(self.map_shape[1:]) > 1
 
     def to_map(self, output: Tensor) -> tuple[Tensor, list[Tensor]]:
@@ -56,7 +59,9 @@ def main_tensor(output: Any) -> Any:
 
 @contextmanager
 def hooked(module: nn.Module, hook: Callable[[nn.Module, Any, Any], Any]) -> Iterator[None]:
-    handle = module.register_forward_hook(hook)
+    """A forward hook for the calling thread alone: others may be running the same module."""
+    owner = threading.get_ident()
+    handle = module.register_forward_hook(lambda *call: hook(*call) if threading.get_ident() == owner else None)
     try:
         yield
     finally:

@@ -16,7 +16,8 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from ..wording import first_line, unknown
+from .._utils.copying import independent_copy
+from .._utils.messages import first_line, unknown
 from .classes import Classes
 from .cuts import GraphCut, HookCut
 from .layers import Layer, list_layers, main_tensor
@@ -53,14 +54,22 @@ class SplitModel:
 
     @property
     def class_names(self) -> list[str]:
+        """One for each logit."""
         return list(self.classes.names)
 
     @property
     def map_shape(self) -> tuple[int, ...]:
+        """Channels, height and width at the cut."""
         return self._layers[self.layer].map_shape
+
+    @property
+    def has_tokens(self) -> bool:
+        """Whether the map is a transformer's patch tokens."""
+        return self._layers[self.layer].grid is not None
 
     @cached_property
     def weights_hash(self) -> str:
+        """SHA-256 of the network's weights."""
         digest = hashlib.sha256()
         for name, tensor in sorted(self.network.state_dict().items()):
             if isinstance(tensor, Tensor) and tensor.is_floating_point():
@@ -186,6 +195,7 @@ def _affine(model: SplitModel, first: Tensor, second: Tensor) -> Tensor:
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
+    """The device that was asked for, once it has been tried; by default CUDA when present."""
     try:
         chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         torch.empty(0, device=chosen)
@@ -195,10 +205,7 @@ def choose_device(device: str | torch.device | None) -> torch.device:
 
 
 def _frozen_copy(network: nn.Module) -> nn.Module:
-    # Training leaves tensors with a graph on some modules (weight_norm does), and deepcopy refuses those.
-    attributes = [value for module in network.modules() for value in vars(module).values()]
-    detached = {id(value): value.detach().clone() for value in attributes if isinstance(value, Tensor)}
-    return copy.deepcopy(network, detached).float().eval().requires_grad_(False)
+    return independent_copy(network).float().eval().requires_grad_(False)
 
 
 def _as_logits(output: object) -> Tensor:

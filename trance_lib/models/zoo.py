@@ -8,13 +8,16 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from ..wording import first_line, unknown
+from .._utils.messages import first_line, unknown
+from .._utils.randomness import own_randomness
 from .classes import Classes
 from .preprocessing import Transform
 from .split import SplitModel
 
 
 class WeightsUnavailable(OSError):
+    """A known network whose weights cannot be downloaded."""
+
     def __init__(self, name: str, cause: Exception) -> None:
         super().__init__(
             f"The weights of {name} could not be downloaded ({first_line(cause)}): check the connection, "
@@ -22,6 +25,7 @@ class WeightsUnavailable(OSError):
         )
 
 
+@own_randomness()
 def load_model(
     model: str | nn.Module,
     layer: str | None = None,

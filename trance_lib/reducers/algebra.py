@@ -3,24 +3,24 @@
 import torch
 from torch import Tensor
 
-from .operand import Operand
+from .products import ReusedMatrix
 
 
 def leading_svd(
-    matrix: Tensor | Operand, rank: int, seed: int, width: int | None = None, rounds: int = 6
+    matrix: Tensor | ReusedMatrix, rank: int, seed: int, width: int | None = None, rounds: int = 6
 ) -> tuple[Tensor, Tensor, Tensor]:
     """U, S, Vᵀ of the `rank` largest singular values, by seeded iteration of a subspace `width` wide."""
-    operand = Operand.of(matrix)
-    shape, generator = operand.matrix.shape, torch.Generator().manual_seed(seed)
-    basis = torch.randn(shape[1], min(width or 2 * rank + 10, *shape), generator=generator).to(operand.matrix)
+    reused = ReusedMatrix.of(matrix)
+    shape, generator = reused.matrix.shape, torch.Generator().manual_seed(seed)
+    basis = torch.randn(shape[1], min(width or 2 * rank + 10, *shape), generator=generator).to(reused.matrix)
     for _ in range(rounds):
-        left = torch.linalg.qr(operand.times(basis)).Q
-        basis = torch.linalg.qr(operand.transposed_times(left)).Q
-    left, values, right = torch.linalg.svd(operand.times(basis), full_matrices=False)
+        left = torch.linalg.qr(reused.times(basis)).Q
+        basis = torch.linalg.qr(reused.transposed_times(left)).Q
+    left, values, right = torch.linalg.svd(reused.times(basis), full_matrices=False)
     return left[:, :rank], values[:rank], (right @ basis.T)[:rank]
 
 
-def nndsvd(rows: Tensor | Operand, rank: int, seed: int, unit_parts: bool = False) -> tuple[Tensor, Tensor]:
+def nndsvd(rows: Tensor | ReusedMatrix, rank: int, seed: int, unit_parts: bool = False) -> tuple[Tensor, Tensor]:
     """Non-negative codes and vectors from the larger sign of each singular pair (Boutsidis and Gallopoulos, 2008).
 
     With `unit_parts` each pair keeps its whole singular value, as in FACE's code, and not its part's share.
@@ -34,6 +34,7 @@ def nndsvd(rows: Tensor | Operand, rank: int, seed: int, unit_parts: bool = Fals
 
 
 def unit(vectors: Tensor) -> Tensor:
+    """Each vector scaled to length 1; zero stays zero."""
     return torch.nn.functional.normalize(vectors, dim=-1)
 
 

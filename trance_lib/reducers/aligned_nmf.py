@@ -11,9 +11,11 @@ from .alignment import aligned_codes, head_tie, weighted
 from .base import Context, LinearReducer, require_room
 from .nmf import hals_sweep
 from .null import RandomVectors
-from .operand import Operand
+from .products import ReusedMatrix
+from .registry import register
 
 
+@register("aligned-nmf", n_concepts=32)
 @dataclass
 class AlignedNMF(LinearReducer):
     """Minimise ‖X − Z W‖² + λ‖(X − Z W) Tᵀ‖² over Z ≥ 0, and over W ≥ 0 unless the activations are signed."""
@@ -23,36 +25,46 @@ class AlignedNMF(LinearReducer):
     rounds: int = 12
     active: int | None = None  # at most so many concepts at one position
 
+    needs_target = True
+
     def fit(self, rows: Tensor, context: Context) -> Self:
+        """Plain NMF first, then codes and vectors by turns under the tie."""
         require_room(rows, self.n_concepts)
+        rows = self.centred(rows, context)
         self.tie, signed = head_tie(rows, context, self.alignment), bool(rows.min() < 0)
-        operand = Operand(rows)
-        codes, vectors = nndsvd(operand, self.n_concepts, context.seed)
+        reused = ReusedMatrix(rows)
+        codes, vectors = nndsvd(reused, self.n_concepts, context.seed)
         codes_t = codes.T.contiguous()
         for _ in range(self.plain_sweeps):
             if signed:
                 vectors = _free_vectors(codes_t.T, rows)
             else:
-                hals_sweep(vectors, operand.transposed_times(codes_t.T).T, codes_t @ codes_t.T)
-            hals_sweep(codes_t, operand.times(vectors.T).T, vectors @ vectors.T)
+                hals_sweep(vectors, reused.transposed_times(codes_t.T).T, codes_t @ codes_t.T)
+            hals_sweep(codes_t, reused.times(vectors.T).T, vectors @ vectors.T)
         self.vectors = unit(vectors)
         for _ in range(self.rounds):
-            codes = self.encode(rows)
+            codes = self._codes(rows)
             self.vectors = unit(_free_vectors(codes, rows) if signed else self._non_negative_vectors(codes, rows))
         return self
 
     def encode(self, rows: Tensor) -> Tensor:
-        if self.active is None:
-            return aligned_codes(rows, self.vectors, self.tie)
-        through = weighted(self.vectors, self.tie)
-        return _sparse_codes(rows @ through.T, self.vectors @ through.T, self.active)
+        """The codes of least cost, tie included."""
+        return self._codes(rows - self.offset)
 
     def state_dict(self) -> dict[str, Tensor]:
+        """The vectors and the tie."""
         return super().state_dict() | {"tie": self.tie}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        """Undo `state_dict`."""
         super().load_state_dict(state)
         self.tie = state["tie"]
+
+    def _codes(self, centred: Tensor) -> Tensor:
+        if self.active is None:
+            return aligned_codes(centred, self.vectors, self.tie)
+        through = weighted(self.vectors, self.tie)
+        return _sparse_codes(centred @ through.T, self.vectors @ through.T, self.active)
 
     def _non_negative_vectors(self, codes: Tensor, rows: Tensor) -> Tensor:
         """ADMM. Each step solves G W M + ρ W = B, which is diagonal in the eigenvectors of G = ZᵀZ and of M."""
@@ -89,11 +101,13 @@ def _sparse_codes(products: Tensor, gram: Tensor, active: int) -> Tensor:
     return codes.clamp(min=0)
 
 
+@register()
 @dataclass
 class AlignedRandomVectors(AlignedNMF):
     """The null control for aligned concepts: the same encoding, with nothing learned."""
 
     def fit(self, rows: Tensor, context: Context) -> Self:
-        self.tie = head_tie(rows, context, self.alignment)
+        """Only the tie is learned."""
+        self.tie = head_tie(self.centred(rows, context), context, self.alignment)
         self.vectors = RandomVectors(self.n_concepts).fit(rows, context).vectors
         return self

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 from .aligned_nmf import AlignedNMF
 from .alignment import aligned_codes
 from .base import Context
-from .vae import VAE, Network
+from .registry import register
+from .vae import VAE
+from .vae_network import Network
 
 REFINEMENTS = 4
 
@@ -19,6 +21,7 @@ class CorrectingNetwork(Network):
 
     vectors: Tensor
     tie: Tensor
+    offset: Tensor
 
     def __init__(self, channels: int, n_concepts: int) -> None:
         super().__init__(channels, n_concepts)
@@ -27,22 +30,31 @@ class CorrectingNetwork(Network):
         nn.init.zeros_(self.decoder[-1].get_parameter("weight"))
         self.register_buffer("vectors", torch.zeros(n_concepts, channels))
         self.register_buffer("tie", torch.zeros(0, channels))
+        self.register_buffer("offset", torch.zeros(channels))
 
     def posterior(self, rows: Tensor, linear_codes: Tensor | None = None) -> list[Tensor]:
+        """The mean is a correction to the linear codes, which may be given ready."""
         mean, log_variance = super().posterior(rows)
         return [mean + (self.linear_codes(rows) if linear_codes is None else linear_codes), log_variance]
 
     def linear_codes(self, rows: Tensor) -> Tensor:
-        return aligned_codes(rows, self.vectors, self.tie)
+        """Those of aligned NMF."""
+        return aligned_codes(rows - self.offset, self.vectors, self.tie)
 
     def decode(self, codes: Tensor) -> Tensor:
-        return codes @ self.vectors + self.correction(codes)
+        """rows x channels"""
+        return self.linear_rows(codes) + self.correction(codes)
+
+    def linear_rows(self, codes: Tensor) -> Tensor:
+        """What the linear path alone rebuilds."""
+        return codes @ self.vectors + self.offset
 
     def correction(self, codes: Tensor) -> Tensor:
         """Nothing at the zero code, which keeps the baseline on the head's bias."""
         return (self.decoder(codes) - self.decoder(codes.new_zeros(1, codes.shape[1]))) * self.scale
 
 
+@register("aligned-vae", n_concepts=32)
 @dataclass
 class AlignedVAE(VAE):
     """Trained on the aligned cost. In encoding, the posterior's mean is refined under that cost too."""
@@ -51,9 +63,11 @@ class AlignedVAE(VAE):
     learning_rate: float = 5e-4
     max_steps: int | None = 400
 
+    needs_target = True
     network_type = CorrectingNetwork
 
     def fit(self, rows: Tensor, context: Context) -> Self:
+        """Fit aligned NMF on the training images, and train the correction from there."""
         self._linear = AlignedNMF(self.n_concepts, self.alignment)
         validating = self._validation_rows(context.image_of_row, torch.Generator().manual_seed(context.seed))
         self._linear.fit(rows[~validating], context)
@@ -64,18 +78,20 @@ class AlignedVAE(VAE):
         network = self.network
         codes = super().encode(rows)
         correction = network.correction(codes)
-        cost = self._cost(codes @ network.vectors + correction - rows)
+        cost = self._cost(network.linear_rows(codes) + correction - rows)
         for step in range(REFINEMENTS):
             proposed = codes.lerp(network.linear_codes(rows - correction), 1 - step % 2 / 2)
             new_correction = network.correction(proposed)
-            new_cost = self._cost(proposed @ network.vectors + new_correction - rows)
+            new_cost = self._cost(network.linear_rows(proposed) + new_correction - rows)
             better = (new_cost < cost)[:, None]
             codes, correction = torch.where(better, proposed, codes), torch.where(better, new_correction, correction)
             cost = torch.minimum(cost, new_cost)
         return codes
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        super().load_state_dict(state | {"tie": state["tie"][:0]})
+        """Undo `state_dict`."""
+        no_offset = {"offset": torch.zeros_like(state["shift"])}  # format 1 has none
+        super().load_state_dict(no_offset | state | {"tie": state["tie"][:0]})
         self.network.tie = state["tie"]
 
     def _start(self, train: Tensor, seed: int) -> None:
@@ -83,6 +99,7 @@ class AlignedVAE(VAE):
         # The prior is a standard normal, so the codes are brought to about its size.
         sizes = self._linear.encode(train).square().mean(0).sqrt()
         self.network.vectors, self.network.tie = self._linear.vectors * sizes[:, None], self._linear.tie
+        self.network.offset += self._linear.offset
 
     def _principal_components(self, train: Tensor, seed: int) -> None:
         """Never: what the head reads need not lie among them."""

@@ -7,8 +7,8 @@ An error e in a row costs ‖e‖² + λ‖T e‖², where T holds the direction
 import torch
 from torch import Tensor
 
-from ..activations import to_rows
-from ..probabilities import log_probabilities
+from ..models.activations import to_rows
+from ..models.probabilities import log_probabilities
 from .algebra import non_negative_least_squares
 from .base import Context
 
@@ -21,6 +21,8 @@ def head_tie(rows: Tensor, context: Context, alignment: float) -> Tensor:
     """Each class's direction is weighted by the root of its mean probability; before λ, ‖X Tᵀ‖ = ‖X‖."""
     if not alignment >= 0:
         raise ValueError(f"alignment must be 0 or more, not {alignment}.")
+    if context.target is None:
+        raise ValueError("Aligned concepts are tied to one class's logit: give a target, or use method 'sparse'.")
     logits = context.activations.logits
     probability = log_probabilities(logits).exp().mean(0)[-logits.shape[1] :]
     asked = [context.target] if context.versus is None else [context.target, context.versus]

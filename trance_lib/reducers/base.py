@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import torch
 from torch import Tensor
 
-from ..activations import Activations
+from ..models.activations import Activations
 
 
 class FitWarning(UserWarning):
@@ -20,12 +20,14 @@ class Context:
 
     image_of_row: Tensor
     seed: int = 0
-    target: int = 0
+    target: int | None = 0  # None for a dictionary of every class
     versus: int | None = None
     source: Activations | None = None  # None for rows that come from no network
+    origin: Tensor | None = None  # the row that stands for "nothing here", where that is not zero
 
     @property
     def device(self) -> torch.device:
+        """Where the rows are."""
         return self.image_of_row.device
 
     @property
@@ -47,9 +49,14 @@ class Context:
 class Reducer(Protocol):
     """To be saved, a reducer also needs `state_dict` and `load_state_dict`, on a dict of tensors."""
 
-    def fit(self, rows: Tensor, context: Context) -> Any: ...
-    def encode(self, rows: Tensor) -> Tensor: ...
-    def decode(self, codes: Tensor) -> Tensor: ...
+    def fit(self, rows: Tensor, context: Context) -> Any:
+        """Find the concepts in rows x channels."""
+
+    def encode(self, rows: Tensor) -> Tensor:
+        """rows x concepts"""
+
+    def decode(self, codes: Tensor) -> Tensor:
+        """rows x channels, differentiably."""
 
 
 @dataclass
@@ -62,32 +69,67 @@ class LinearReducer:
         self.n_concepts = checked_count(self.n_concepts)
         self.vectors, self.offset = torch.empty(0), torch.zeros(())
 
+    def centred(self, rows: Tensor, context: Context) -> Tensor:
+        """Make the context's origin the offset, and give the rows as seen from there."""
+        self.offset = torch.zeros(()) if context.origin is None else context.origin
+        return rows if context.origin is None else rows - context.origin
+
     def encode(self, rows: Tensor) -> Tensor:
         """Least squares, signed."""
         return (rows - self.offset) @ torch.linalg.pinv(self.vectors.double()).to(rows.dtype)
 
     def decode(self, codes: Tensor) -> Tensor:
+        """rows x channels"""
         return codes @ self.vectors + self.offset
 
     def state_dict(self) -> dict[str, Tensor]:
+        """The tensors to save."""
         return {"vectors": self.vectors, "offset": self.offset}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        """Undo `state_dict`."""
         self.vectors, self.offset = state["vectors"], state["offset"]
 
 
 def checked_count(n_concepts: object) -> int:
+    """A number of concepts as an int."""
     if isinstance(n_concepts, bool) or not isinstance(n_concepts, numbers.Integral) or int(n_concepts) < 1:
         raise ValueError(f"n_concepts must be a whole number, 1 or more, not {n_concepts!r}.")
     return int(n_concepts)
 
 
+def checked_active(active: int | None, n_concepts: int) -> int:
+    """How many concepts one position may hold: by default 2 of up to 16, 3 of up to 64, and 4 of more."""
+    if active is not None and not (isinstance(active, numbers.Integral) and active >= 1):
+        raise ValueError(f"active must be a whole number, 1 or more, not {active!r}.")
+    return min(active or 2 + (n_concepts > 16) + (n_concepts > 64), n_concepts)
+
+
+def state_of(reducer: Any) -> dict[str, Tensor]:
+    """The tensors that a saved reducer is made of."""
+    state = reducer.state_dict() if hasattr(reducer, "state_dict") and hasattr(reducer, "load_state_dict") else None
+    if state is None or not all(isinstance(value, Tensor) for value in state.values()):
+        raise ValueError(f"To be saved, {type(reducer).__name__} needs state_dict and load_state_dict, on tensors.")
+    return state
+
+
+def under_prefix(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors whose names start so, by the rest of their names."""
+    return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
+
+
 def require_room(rows: Tensor, n_concepts: int) -> None:
+    """Refuse more concepts than channels or rows."""
     if n_concepts > rows.shape[1]:
         raise ValueError(
             f"{n_concepts} concepts are more than the layer's {rows.shape[1]} channels: "
-            "lower n_concepts, or choose a wider layer."
+            "lower n_concepts, choose a wider layer, or use method 'sparse'."
         )
+    require_rows(rows, n_concepts)
+
+
+def require_rows(rows: Tensor, n_concepts: int) -> None:
+    """Refuse more concepts than rows."""
     if n_concepts > len(rows):
         raise ValueError(
             f"Too few images for {n_concepts} concepts: they give {len(rows)} activation vectors. "
@@ -96,6 +138,7 @@ def require_room(rows: Tensor, n_concepts: int) -> None:
 
 
 def require_non_negative(rows: Tensor) -> None:
+    """Refuse what NMF cannot factorise."""
     if rows.min() < 0:
         raise ValueError(
             "This layer has negative activations, which NMF cannot factorise: "

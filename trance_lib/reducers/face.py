@@ -7,11 +7,13 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ..probabilities import log_probabilities
+from ..models.probabilities import log_probabilities
 from .algebra import nndsvd, unit
 from .base import Context, FitWarning, LinearReducer, require_non_negative, require_room
+from .registry import register
 
 
+@register()
 @dataclass
 class FACE(LinearReducer):
     """Minimise mean((X − Z W)²) + λ·KL(p‖q) by projected full-batch Adam. The defaults are the authors'.
@@ -24,37 +26,68 @@ class FACE(LinearReducer):
     max_steps: int = 22_000
     tolerance: float = 1e-3  # stop when a step moves the loss by less
 
+    needs_target = True
+
     @torch.enable_grad()
     def fit(self, rows: Tensor, context: Context) -> Self:
+        """Afterwards `losses` has the loss at each step."""
         require_room(rows, self.n_concepts)
         require_non_negative(rows)
-        factors = [factor.requires_grad_() for factor in nndsvd(rows, self.n_concepts, context.seed, unit_parts=True)]
-        optimiser = torch.optim.Adam(factors, lr=self.learning_rate, fused=True)
-        total, divergence = rows.square().sum(), _Divergence(rows, context)
-        # The stopping rule is followed on the device and read only now and then, since reading stalls a GPU.
-        final, moving = factors[1].detach().clone(), rows.new_ones((), dtype=torch.bool)
-        losses, steps = rows.new_full((self.max_steps + 1,), torch.inf), rows.new_zeros((), dtype=torch.long)
+        codes, vectors = nndsvd(rows, self.n_concepts, context.seed, unit_parts=True)
+        optimiser = torch.optim.Adam([codes.requires_grad_(), vectors.requires_grad_()], self.learning_rate, fused=True)
+        error, divergence = _MeanSquaredError(rows), _Divergence(rows, context)
+        rule = _StoppingRule(vectors, self.max_steps, self.tolerance)
         for step in range(1, self.max_steps + 1):
-            codes, vectors = factors
-            # Through Gram matrices, so that Z W, as large as X, is never formed.
-            error = total + (vectors * (codes.T @ codes @ vectors - 2 * codes.T @ rows)).sum()
-            loss = error / rows.numel()
+            loss = error(codes, vectors)
             if self.kl_weight:
                 loss = loss + self.kl_weight * divergence(codes, vectors)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
-            for factor in factors:
-                factor.detach().clamp_(min=0)
-            final, steps, losses[step] = vectors.detach().where(moving, final), steps + moving, loss.detach()
-            moving = moving & ((losses[step] - losses[step - 1]).abs() >= self.tolerance)
-            if (step.bit_count() == 1 or step % 64 == 0) and not moving:
+            codes.detach().clamp_(min=0)
+            vectors.detach().clamp_(min=0)
+            if rule.has_stopped(step, loss.detach(), vectors.detach()):
                 break
-        if self.tolerance and moving:
+        if self.tolerance and rule.moving:
             warnings.warn(f"FACE has not converged in {self.max_steps} steps: raise max_steps.", FitWarning, 2)
-        self.losses: list[float] = losses[1 : int(steps) + 1].tolist()
-        self.vectors = unit(final)
+        self.losses, self.vectors = rule.losses(), unit(rule.vectors)
         return self
+
+
+class _StoppingRule:
+    """Keeps the vectors of the step at which the loss stopped moving.
+
+    Reading a number stalls a GPU, so the rule is followed on the device and read only now and then.
+    """
+
+    def __init__(self, vectors: Tensor, max_steps: int, tolerance: float) -> None:
+        self.vectors = vectors.detach().clone()
+        self.moving = self.vectors.new_ones((), dtype=torch.bool)
+        self._steps_taken = self.vectors.new_zeros((), dtype=torch.long)
+        self._losses = self.vectors.new_full((max_steps + 1,), torch.inf)
+        self._tolerance = tolerance
+
+    def has_stopped(self, step: int, loss: Tensor, vectors: Tensor) -> bool:
+        self.vectors = torch.where(self.moving, vectors, self.vectors)
+        self._steps_taken += self.moving
+        self._losses[step] = loss
+        self.moving = self.moving & ((loss - self._losses[step - 1]).abs() >= self._tolerance)
+        time_to_read = step.bit_count() == 1 or step % 64 == 0  # powers of two, then every 64
+        return time_to_read and not self.moving
+
+    def losses(self) -> list[float]:
+        return self._losses[1 : int(self._steps_taken) + 1].tolist()
+
+
+class _MeanSquaredError:
+    """mean((X − Z W)²) through Gram matrices, so that Z W, as large as X, is never formed."""
+
+    def __init__(self, rows: Tensor) -> None:
+        self._rows, self._squares = rows, rows.square().sum()
+
+    def __call__(self, codes: Tensor, vectors: Tensor) -> Tensor:
+        rest = vectors * (codes.T @ codes @ vectors - 2 * codes.T @ self._rows)
+        return (self._squares + rest.sum()) / self._rows.numel()
 
 
 class _Divergence:

@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .base import Context, LinearReducer, require_room
+from .base import Context, LinearReducer, require_room, under_prefix
+from .registry import register
 
 
+@register()
 @dataclass
 class KMeans(LinearReducer):
     """A concept is the mean of the rows nearest to a cluster's centre. ACE has no decoder: as in ICE's
@@ -18,6 +20,7 @@ class KMeans(LinearReducer):
     kept: int = 40
 
     def fit(self, rows: Tensor, context: Context) -> Self:
+        """Afterwards `examples` has each concept's rows, and `members` their positions."""
         from sklearn.cluster import KMeans
 
         require_room(rows, self.n_concepts)
@@ -26,8 +29,21 @@ class KMeans(LinearReducer):
         distance, cluster = torch.cdist(rows, centres).min(dim=1)
         nearest_first = distance.argsort(stable=True)
         self.members = [nearest_first[cluster[nearest_first] == i][: self.kept] for i in range(self.n_concepts)]
-        self.vectors = torch.stack([rows[m].mean(0) if len(m) else c for m, c in zip(self.members, centres)])
+        self.examples = [rows[members] for members in self.members]
+        means = [own.mean(0) if len(own) else centre for own, centre in zip(self.examples, centres)]
+        self.vectors = self.centred(torch.stack(means), context)
         return self
 
     def encode(self, rows: Tensor) -> Tensor:
-        return F.one_hot(torch.cdist(rows, self.vectors).argmin(dim=1), self.n_concepts).to(rows.dtype)
+        """1 for the nearest concept, and 0 for the others."""
+        return F.one_hot(torch.cdist(rows - self.offset, self.vectors).argmin(dim=1), self.n_concepts).to(rows.dtype)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """With each concept's examples, which TCAV needs for any other class."""
+        return super().state_dict() | {f"examples/{i}": rows for i, rows in enumerate(self.examples)}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        """Undo `state_dict`."""
+        super().load_state_dict(state)
+        examples = under_prefix("examples/", state)
+        self.examples = [examples[str(i)] for i in range(len(examples))]

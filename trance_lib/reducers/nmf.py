@@ -9,9 +9,13 @@ from torch import Tensor
 
 from .algebra import nndsvd, non_negative_least_squares, unit
 from .base import Context, FitWarning, LinearReducer, require_non_negative, require_room
-from .operand import Operand
+from .products import ReusedMatrix
+from .registry import register
+
+HALS_BLOCK = 32
 
 
+@register("ice-nmf", n_concepts=10)
 @dataclass
 class NMF(LinearReducer):
     """Minimise ‖X − Z W‖² over Z ≥ 0 and W ≥ 0. The vectors have unit length."""
@@ -20,14 +24,15 @@ class NMF(LinearReducer):
     tolerance: float = 1e-4  # stop when five sweeps lower the squared error by less than this share of it
 
     def fit(self, rows: Tensor, context: Context) -> Self:
+        """Hierarchical least squares, from NNDSVD."""
         require_room(rows, self.n_concepts)
         require_non_negative(rows)
-        operand = Operand(rows)
-        codes, vectors = nndsvd(operand, self.n_concepts, context.seed)
+        reused = ReusedMatrix(rows)
+        codes, vectors = nndsvd(reused, self.n_concepts, context.seed)
         codes_t, total, error = codes.T.contiguous(), rows.square().sum().double(), torch.inf
         for sweep in range(1, self.max_sweeps + 1):
-            hals_sweep(codes_t, operand.times(vectors.T).T, vectors @ vectors.T)
-            products, gram = operand.transposed_times(codes_t.T).T, codes_t @ codes_t.T
+            hals_sweep(codes_t, reused.times(vectors.T).T, vectors @ vectors.T)
+            products, gram = reused.transposed_times(codes_t.T).T, codes_t @ codes_t.T
             hals_sweep(vectors, products, gram)
             if sweep % 5 == 0:
                 previous, error = error, float(total + (vectors * (gram @ vectors - 2 * products)).double().sum())
@@ -40,11 +45,23 @@ class NMF(LinearReducer):
         return self
 
     def encode(self, rows: Tensor) -> Tensor:
+        """Non-negative least squares."""
         return non_negative_least_squares(rows @ self.vectors.T, self.vectors @ self.vectors.T)
 
 
-def hals_sweep(factor: Tensor, products: Tensor, gram: Tensor) -> None:
-    """Solve for each row of `factor` in turn, in place, with the others fixed (hierarchical least squares)."""
+def hals_sweep(factor: Tensor, products: Tensor, gram: Tensor, least: float = 0) -> None:
+    """Solve for each row of `factor` in turn, in place, with the others fixed (hierarchical least squares).
+
+    What the rows outside a block do to it is one matrix product, so that a step reads only its own block.
+    """
     diagonal = gram.diagonal().clamp(min=1e-20)[:, None]
-    for row, product, weights in zip(factor, products.contiguous() / diagonal, gram / diagonal):
-        row.add_(torch.addmv(product, factor.T, weights, alpha=-1)).clamp_(min=0)
+    products, gram = products.contiguous() / diagonal, gram / diagonal
+    for start in range(0, len(factor), HALS_BLOCK):
+        block = slice(start, start + HALS_BLOCK)
+        own, targets = factor[block], products[block]
+        if len(own) < len(factor):
+            outside = gram[block].clone()
+            outside[:, block] = 0
+            targets = torch.addmm(targets, outside, factor, alpha=-1)
+        for row, target, weights in zip(own, targets, gram[block, block]):
+            row.add_(torch.addmv(target, own.T, weights, alpha=-1)).clamp_(min=least)

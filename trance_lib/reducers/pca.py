@@ -7,11 +7,16 @@ import torch
 from torch import Tensor
 
 from .base import Context, LinearReducer, require_room
+from .registry import register
 
 
+@register("ice-pca", n_concepts=10)
 @dataclass
 class PCA(LinearReducer):
+    """The directions of greatest variance about the mean row. Codes are signed."""
+
     def fit(self, rows: Tensor, context: Context) -> Self:
+        """From the eigenvectors of the covariance."""
         require_room(rows, self.n_concepts)
         self.offset = rows.mean(0)
         centred = rows - self.offset
@@ -22,4 +27,5 @@ class PCA(LinearReducer):
         return self
 
     def encode(self, rows: Tensor) -> Tensor:
+        """Project on the components."""
         return (rows - self.offset) @ self.vectors.T

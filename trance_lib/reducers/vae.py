@@ -4,50 +4,28 @@ import copy
 import math
 import warnings
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from ..progress import progress
-from ..wording import unknown
+from .._utils.messages import unknown
+from .._utils.progress import progress
 from .algebra import leading_svd
 from .base import Context, FitWarning, checked_count, require_room
+from .registry import register
+from .vae_network import Network
 
-NARROWEST = 32  # a hidden layer of a few ReLUs dies, and one narrower than the code would waste concepts
 STEPS, STEPS_IN_COMPONENTS = 1500, 1000  # these reach the same error
 
 
-class Network(nn.Module):
-    """Encoder c, c/2, c/4, c′ and its mirror, with the scaling of Algorithm 1's steps 3 and 15."""
-
-    shift: Tensor
-    scale: Tensor
-
-    def __init__(self, channels: int, n_concepts: int) -> None:
-        super().__init__()
-        half, quarter = (max(channels // divisor, n_concepts, NARROWEST) for divisor in (2, 4))
-        self.encoder = _perceptron(channels, half, quarter, 2 * n_concepts)  # a mean and a log variance a concept
-        self.decoder = _perceptron(n_concepts, quarter, half, channels)
-        # A posterior as wide as the prior would drown the codes in noise for the first dozens of epochs.
-        nn.init.constant_(self.encoder[-1].get_parameter("bias")[n_concepts:], -6)
-        self.register_buffer("shift", torch.zeros(channels))
-        self.register_buffer("scale", torch.ones(()))
-
-    def posterior(self, rows: Tensor) -> list[Tensor]:
-        return self.encoder((rows - self.shift) / self.scale).chunk(2, dim=-1)
-
-    def decode(self, codes: Tensor) -> Tensor:
-        return self.decoder(codes) * self.scale + self.shift
-
-    def change_basis(self, basis: Tensor, shift: Tensor) -> None:
-        """From now on take and give `(rows − self.shift) @ basis.T + shift` in the place of the rows."""
-        first, last = self.encoder[0], self.decoder[-1]
-        first.weight = nn.Parameter(first.get_parameter("weight") @ basis.T)
-        last.weight, last.bias = (nn.Parameter(basis @ last.get_parameter(name)) for name in ("weight", "bias"))
-        self.shift = shift
+class _Training(NamedTuple):
+    history: Tensor  # a row an epoch: training loss, validation loss, squared validation error
+    best_epoch: int
+    planned_epochs: int
 
 
+@register("trance", n_concepts=32)
 @dataclass
 class VAE:
     """The defaults are settings that train. `VAE.as_printed` has the paper's, read literally.
@@ -81,35 +59,32 @@ class VAE:
 
     @classmethod
     def as_printed(cls, n_concepts: int, **changes: Any) -> Self:
+        """The paper's recipe, read literally."""
         printed: dict[str, Any] = {"scaling": "minmax", "learning_rate": 0.005, "batch_size": 16, "batch_of": "images"}
         printed.update(components=None)
         return cls(n_concepts, **printed | changes)
 
     def fit(self, rows: Tensor, context: Context) -> Self:
+        """Train on most of the images, and keep the weights that do best on the others."""
         require_room(rows, self.n_concepts)
         generator = torch.Generator().manual_seed(context.seed)
         validating = self._validation_rows(context.image_of_row, generator)
         train, validation = rows[~validating], rows[validating]
+        image_of_row = context.image_of_row[~validating].cpu()
         self._start(train, context.seed)
         self._kl_weight = self.kl_weight * min(1, rows.shape[1] / 512)
-        unexplained = self._cost(validation - train.mean(0)).mean()
-        shift, basis = self.network.shift, self._principal_components(train, context.seed)
-        left_out = rows.new_zeros(2)  # the squared length that the components miss, in training and validation
-        if basis is not None:
-            self.network.change_basis(basis, basis.new_zeros(len(basis)))
-            centred = train - shift, validation - shift
-            train, validation = narrow = [part @ basis.T for part in centred]
-            left_out = torch.stack([(a.square().sum() - b.square().sum()) / len(a) for a, b in zip(centred, narrow)])
-        steps = self.max_steps or (STEPS if basis is None else STEPS_IN_COMPONENTS)
-        history, best_epoch, epochs = self._train(
-            train, validation, context.image_of_row[~validating], steps, generator
-        )
-        if basis is not None:
-            self.network.change_basis(basis.T, shift)
+
+        basis = self._principal_components(train, context.seed)
+        if basis is None:
+            training = self._train(train, validation, image_of_row, self.max_steps or STEPS, generator)
+        else:
+            training = self._train_in(basis, train, validation, image_of_row, generator)
         self.network.requires_grad_(False)
-        losses, errors = history[:, :2] + left_out / self.network.scale**2, (history[:, 2:] + left_out[1]) / unexplained
-        self.history = torch.cat([losses, errors], dim=1).cpu()
-        self._warn_if_unsound(best_epoch, epochs)
+
+        error_of_the_mean = self._cost(validation - train.mean(0)).mean()
+        losses, errors = training.history.split([2, 1], dim=1)
+        self.history = torch.cat([losses, errors / error_of_the_mean], dim=1).cpu()
+        self._warn_if_unsound(training.best_epoch, training.planned_epochs)
         return self
 
     def encode(self, rows: Tensor) -> Tensor:
@@ -117,12 +92,15 @@ class VAE:
         return self.network.posterior(rows)[0].relu()
 
     def decode(self, codes: Tensor) -> Tensor:
+        """rows x channels"""
         return self.network.decode(codes)
 
     def state_dict(self) -> dict[str, Tensor]:
+        """The tensors to save."""
         return {"history": self.history, **self.network.state_dict()}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        """Undo `state_dict`."""
         with torch.device("meta"):
             self.network: Any = self.network_type(state["encoder.0.weight"].shape[1], self.n_concepts)
         self.network.load_state_dict({key: value for key, value in state.items() if key != "history"}, assign=True)
@@ -155,39 +133,45 @@ class VAE:
             return None
         return leading_svd(train - self.network.shift, count, seed, width=count + 32, rounds=2)[2]
 
-    @torch.enable_grad()
+    def _train_in(
+        self, basis: Tensor, train: Tensor, validation: Tensor, image_of_row: Tensor, generator: torch.Generator
+    ) -> _Training:
+        """Train on the rows' coordinates in `basis`, then fold it back into the network's outer layers."""
+        shift, steps = self.network.shift, self.max_steps or STEPS_IN_COMPONENTS
+        train, validation = train - shift, validation - shift
+        narrow_train, narrow_validation = train @ basis.T, validation @ basis.T
+        self.network.change_basis(basis, basis.new_zeros(len(basis)))
+        training = self._train(narrow_train, narrow_validation, image_of_row, steps, generator)
+        self.network.change_basis(basis.T, shift)
+
+        # The history is that of all channels: what lies outside the basis is error too.
+        missed_in_training = (train.square().sum() - narrow_train.square().sum()) / len(train)
+        missed_in_validation = (validation.square().sum() - narrow_validation.square().sum()) / len(validation)
+        variance = self.network.scale**2
+        missed = torch.stack([missed_in_training / variance, missed_in_validation / variance, missed_in_validation])
+        return training._replace(history=training.history + missed)
+
     def _train(
         self, train: Tensor, validation: Tensor, image_of_row: Tensor, steps: int, generator: torch.Generator
-    ) -> tuple[Tensor, int, int]:
-        """Leaves the network at its best epoch. Gives the history, that epoch, and the number that were planned."""
-        image_of_row, device = image_of_row.cpu(), train.device
-        epochs = min(self.epochs, math.ceil(steps / len(self._batches(image_of_row, generator))))
+    ) -> _Training:
+        """Leaves the network at its best epoch."""
+        steps_an_epoch = len(self._batches(image_of_row, generator))
+        epochs = min(self.epochs, math.ceil(steps / steps_an_epoch))
         optimiser = torch.optim.Adam(self.network.parameters(), self.learning_rate, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, epochs)
         train_inputs, validation_inputs = self._inputs(train), self._inputs(validation)
-        # The same every epoch, so that epochs can be compared.
-        validation_noise = torch.randn(len(validation), self.n_concepts, generator=generator).to(device)
+        validation_noise = self._noise(validation, generator)  # the same every epoch, so that epochs can be compared
 
         history: list[Tensor] = []
         best_loss, best_epoch, best_state = torch.inf, 0, {}
         for epoch in progress(range(epochs), "VAE"):
-            # Drawn on the processor, so that a seed means the same everywhere, and moved once an epoch.
-            batches, train_loss = self._batches(image_of_row, generator), train.new_zeros(())
-            noise = torch.randn(len(train), self.n_concepts, generator=generator).to(device)
-            for batch in torch.cat(batches).to(device).split([len(batch) for batch in batches]):
-                loss = self._loss(noise[batch], *(part[batch] for part in train_inputs))
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
-                train_loss += loss.detach() * len(batch) / len(train)
+            batches = self._batches(image_of_row, generator)
+            train_loss = self._epoch(train_inputs, batches, self._noise(train, generator), optimiser)
             schedule.step()
-            with torch.no_grad():
-                for state in optimiser.state.values():  # a dead unit's momentum decays to subnormals, which are slow
-                    state["exp_avg"].copy_(nn.functional.hardshrink(state["exp_avg"], 1e-20))
-                validation_loss = self._loss(validation_noise, *validation_inputs)
-                error = self._cost(self.decode(self.network.posterior(*validation_inputs)[0].relu()) - validation)
-                history.append(torch.stack([train_loss, validation_loss, error.mean()]))
-            if (reached := float(validation_loss)) < best_loss:
+            validation_loss, error = self._validate(validation_inputs, validation_noise)
+            history.append(torch.stack([train_loss, validation_loss, error]))
+            reached = float(validation_loss)
+            if reached < best_loss:
                 best_loss, best_epoch, best_state = reached, epoch, copy.deepcopy(self.network.state_dict())
             elif epoch - best_epoch >= self.patience:
                 break
@@ -195,7 +179,33 @@ class VAE:
             raise ValueError("The VAE's loss is not finite: lower learning_rate.")
         optimiser.zero_grad()
         self.network.load_state_dict(best_state)
-        return torch.stack(history), best_epoch, epochs
+        return _Training(torch.stack(history), best_epoch, epochs)
+
+    @torch.enable_grad()
+    def _epoch(
+        self, inputs: list[Tensor], batches: list[Tensor], noise: Tensor, optimiser: torch.optim.Optimizer
+    ) -> Tensor:
+        """One step for each batch. Gives the mean loss."""
+        mean_loss, sizes = noise.new_zeros(()), [len(batch) for batch in batches]
+        for batch in torch.cat(batches).to(noise.device).split(sizes):
+            loss = self._loss(noise[batch], *(part[batch] for part in inputs))
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            mean_loss += loss.detach() * len(batch) / len(noise)
+        for state in optimiser.state.values():  # a dead unit's momentum decays to subnormals, which are slow
+            state["exp_avg"].copy_(nn.functional.hardshrink(state["exp_avg"], 1e-20))
+        return mean_loss
+
+    @torch.no_grad()
+    def _validate(self, inputs: list[Tensor], noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss, and the mean squared error of the codes as they are used after training."""
+        codes = self.network.posterior(*inputs)[0].relu()
+        return self._loss(noise, *inputs), self._cost(self.decode(codes) - inputs[0]).mean()
+
+    def _noise(self, rows: Tensor, generator: torch.Generator) -> Tensor:
+        """Drawn on the processor, so that a seed means the same everywhere."""
+        return torch.randn(len(rows), self.n_concepts, generator=generator).to(rows.device)
 
     def _batches(self, image_of_row: Tensor, generator: torch.Generator) -> list[Tensor]:
         if self.batch_of == "positions":
@@ -232,8 +242,3 @@ class VAE:
             )
         elif len(errors) == epochs and errors[-1] < errors[: max(1, epochs * 3 // 4)].min() - 0.01:
             warnings.warn(f"The VAE has not converged in {epochs} epochs: raise epochs or max_steps.", FitWarning, 3)
-
-
-def _perceptron(*widths: int) -> nn.Sequential:
-    layers = [layer for pair in zip(widths, widths[1:]) for layer in (nn.Linear(*pair), nn.ReLU())]
-    return nn.Sequential(*layers[:-1])

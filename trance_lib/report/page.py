@@ -7,11 +7,10 @@ from pathlib import Path
 import jinja2
 
 from .. import __version__
+from .._utils.files import write_atomically
 from ..explainer import Explainer
-from ..files import write_atomically
 from ..metrics import faith
 from ..models import SplitModel
-from ..study.datasets import class_of_folder
 from ..views.concepts import example_pictures
 from ..views.pictures import Picture, as_jpeg, bessel_overlay
 from .sections import MOST_IMAGES, Section, class_groups, explain_group
@@ -46,7 +45,7 @@ def write_report(
     for number, (title, images) in enumerate(groups.items(), 1):
         if title not in too_small:
             say(f"[{number}/{len(groups)}] {title!a}: {len(images)} images")
-            named = class_of_folder(title, model.classes) if len(groups) > 1 else None
+            named = model.classes.of_folder(title) if len(groups) > 1 else None
             chosen = asked or (None if named is None else (named, "the class that the folder is named after"))
             sections.append(explain_group(model, title, images, chosen, method, n_concepts, seed))
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..activations import Activations, extract
 from ..explainer import Explainer
 from ..explanation import Explanation
 from ..images import ImageSet, image_files, load_images
 from ..metrics import faith
 from ..metrics.evaluation import measure, null_controls, scorecard
 from ..models import SplitModel
+from ..models.activations import Activations, extract
 from ..reducers import FitWarning
 
 MOST_IMAGES = 400  # of one folder; a seeded sample of a larger one
@@ -25,6 +25,8 @@ Example = tuple[str, Explanation]
 
 @dataclass(frozen=True)
 class Section:
+    """One class on the page."""
+
     title: str
     explainer: Explainer
     why_this_target: str

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .._utils.files import write_atomically
 from ..experiments.trial import Record
-from ..files import write_atomically
 from ..images import ImageSet
 
 
 @dataclass(frozen=True)
 class ClassImages:
+    """One class's images to fit on and to hold out, with each file's hash."""
+
     fit: ImageSet
     held: ImageSet
     hashes: dict[Path, str]
@@ -30,21 +32,25 @@ class ClassImages:
         return cls(rest[:most_fit], held, {path: digest for digest, path in paths.items() if path in used})
 
     def digests(self) -> dict[str, list[str]]:
+        """The hashes, by the images' role."""
         parts = {"fit": self.fit, "held out": self.held}
         return {role: [self.hashes[path] for path in images.paths if path] for role, images in parts.items()}
 
 
 def file_digest(path: Path | None) -> str:
+    """SHA-256 of a file."""
     assert path is not None, "studies read their images from files"
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def cell_path(folder: Path, experiment: str, ingredients: dict[str, Any]) -> Path:
+    """Where the cell that is made of these ingredients is stored."""
     digest = hashlib.sha256(json.dumps(ingredients, sort_keys=True).encode()).hexdigest()
     return folder / "cells" / f"{experiment}-{digest[:16]}.json"
 
 
 def stored_or_run(path: Path, run: Callable[[], list[Record]]) -> list[Record]:
+    """A cell's records, which are measured only if they are not stored yet."""
     if not path.exists():
         write_atomically(path, json.dumps(run()).encode())
     return json.loads(path.read_bytes())

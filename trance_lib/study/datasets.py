@@ -1,20 +1,21 @@
 """The open data sets: downloading them, and finding a class's folder in any of their layouts."""
 
 import os
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._utils.messages import first_line
 from ..images import load_images
-from ..models.classes import Classes
-from ..wording import first_line
+from ..models.classes import Classes, is_wordnet_id
 
 SEARCH_DEPTH = 5  # ImageNet's own archive nests its classes in ILSVRC/Data/CLS-LOC/train
 
 
 @dataclass(frozen=True)
 class Archive:
+    """Where a data set is, and what it must hash to."""
+
     url: str
     checksum: str
 
@@ -34,6 +35,7 @@ ARCHIVES = {
 
 
 def cache_folder() -> Path:
+    """Where data sets are downloaded to."""
     import pooch
 
     return Path(os.environ.get("TRANCE_DATA") or pooch.os_cache("trance"))
@@ -70,21 +72,13 @@ def class_folders(root: Path, classes: Classes, wanted: set[int]) -> dict[int, P
     found: dict[int, list[Path]] = {}
     level = [root.absolute()]
     for _ in range(SEARCH_DEPTH + 1):
-        named = {folder: class_of_folder(folder.name, classes) for folder in level}
+        named = {folder: classes.of_folder(folder.name) for folder in level}
         for folder, index in named.items():
             if index in wanted:
                 found.setdefault(index, []).append(folder)
-        level = [sub for folder in level if not _is_wordnet(folder.name) for sub in _subfolders(folder)]
+        level = [sub for folder in level if not is_wordnet_id(folder.name) for sub in _subfolders(folder)]
     largest = {index: max(folders, key=_image_count) for index, folders in found.items()}
     return {index: folder for index, folder in largest.items() if _image_count(folder)}
-
-
-def _is_wordnet(name: str) -> bool:
-    return bool(re.match(r"n\d{8}(?!\d)", name))
-
-
-def class_of_folder(name: str, classes: Classes) -> int | None:
-    return classes.exactly(name[:9] if _is_wordnet(name) and classes.wordnet_ids else re.sub(r"^\d+\.", "", name))
 
 
 def _subfolders(folder: Path) -> list[Path]:

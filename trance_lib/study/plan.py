@@ -1,45 +1,13 @@
 """A profile's `study` section, checked before anything runs."""
 
 import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .. import attribution
-from ..distortions import LEVELS
-from ..experiments import concepts, depth, evidence, face_table, heat_maps, sanity
-from ..experiments.trial import Record
+from .._utils.messages import unknown
+from .._utils.settings import check_like, checked_mapping
+from ..experiments import EXPERIMENTS
 from ..models.classes import Classes
-from ..profiles import check_like, checked_mapping
-from ..wording import unknown
-
-
-@dataclass(frozen=True)
-class Experiment:
-    run: Callable[..., list[Record]]
-    varied: str | None = None  # the argument that differs from cell to cell; a profile may list its values
-    values: tuple[Any, ...] = ()
-    extra: tuple[str, ...] = ()  # settings that `run` takes as **keywords
-
-
-_DISTORTIONS = (("none", 0), *((kind, level) for kind, levels in LEVELS.items() for level in levels))
-_CAPS = ("segment_images", "patch_images")
-EXPERIMENTS = {
-    "accuracy": Experiment(concepts.true_positive_rate),
-    "concepts": Experiment(concepts.concept_scores, "method", concepts.NAMES, _CAPS),
-    "attribution": Experiment(
-        heat_maps.masked_logits,
-        "method",
-        (*attribution.METHODS, attribution.RANDOM_MAP),
-        ("samples", "superpixels", "steps"),
-    ),
-    "deletion": Experiment(evidence.deletion, "method", evidence.NAMES, _CAPS),
-    "shortcut": Experiment(evidence.shortcut, "method", evidence.NAMES, _CAPS),
-    "face": Experiment(face_table.face_scores, "method", face_table.ROWS),
-    "kl_sweep": Experiment(face_table.kl_sweep, "kl_weight", (0, 1e-5, 1e-2, 1)),
-    "layers": Experiment(depth.layer_scores, "depth", (0, 1, 2, 3)),
-    "distortions": Experiment(sanity.distortion_scores, "distortion", _DISTORTIONS),
-}
 
 
 @dataclass(frozen=True)
@@ -54,6 +22,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Plan:
+    """What a study is to measure."""
+
     jobs: list[Job]
     split: dict[str, int]  # the arguments of ClassImages.split
     download: list[str]  # data sets to fetch when no --data is given
@@ -62,14 +32,17 @@ class Plan:
 
     @property
     def models(self) -> list[str]:
+        """Those of any job, each once."""
         return list(dict.fromkeys(model for job in self.jobs for model in job.models))
 
     @property
     def classes(self) -> list[str]:
+        """Those of any job, each once."""
         return list(dict.fromkeys(name for job in self.jobs for name in job.classes))
 
 
 def read_plan(section: Any) -> Plan:
+    """Check a profile's `study`, and spell out its jobs."""
     keys = ["models", "classes", "split", "download", "experiments", "validation_models", "trained_heads"]
     study = checked_mapping(section, "study", keys)
     split = {"most_fit": 100, "least_held": 20, "most_held": 50, "seed": 0}

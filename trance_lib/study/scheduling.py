@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from .._utils.messages import first_line
 from ..models import SplitModel
-from ..wording import first_line
 from .tasks import Outcome, Task
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ SECONDS_TO_CONNECT = 15
 
 
 def in_process(tasks: Sequence[Task], model: SplitModel, say: Say) -> list[Outcome]:
+    """One task after another, on this model."""
     import dask
 
     def run(task: Task) -> Outcome:
@@ -26,6 +27,7 @@ def in_process(tasks: Sequence[Task], model: SplitModel, say: Say) -> list[Outco
 
 
 def connect(address: str) -> "Client":
+    """A client of the Dask scheduler at this address."""
     from distributed import Client
 
     try:

@@ -9,11 +9,12 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from .. import __version__
-from ..experiments.trial import Record, Trial
+from .._utils.progress import progress
+from ..experiments import EXPERIMENTS
+from ..experiments.trial import HeldOutTrial, Record
 from ..models import SplitModel, load_model
-from ..progress import progress
 from .cells import ClassImages, cell_path, stored_or_run
-from .plan import EXPERIMENTS, Job
+from .plan import Job
 
 Outcome = list[list[Record] | str]  # for each job, its records or why it could not be measured
 
@@ -23,6 +24,8 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class Task:
+    """Jobs for one model and class, with all that a worker needs to run them."""
+
     identity: Record  # dataset, model, wordnet_id and class: the columns that its records get
     weights_hash: str
     layer: str
@@ -37,9 +40,11 @@ class Task:
 
     @property
     def title(self) -> str:
+        """What messages call it."""
         return f"{self.identity['model']}, {self.identity['class']}"
 
     def cells(self) -> list[Path]:
+        """Where each job's records are stored."""
         shared = {"model": self.identity["model"], "weights": self.weights_hash, "layer": self.layer}
         shared |= {"target": self.target, "images": self.images.digests()}
         return [cell_path(self.out, job.experiment, shared | {"settings": job.settings}) for job in self.jobs]
@@ -53,7 +58,7 @@ class Task:
             model = model or _model(self.identity["model"], self.device)
             if (self.version, self.weights_hash) != (__version__, model.weights_hash):
                 raise ValueError("A worker has another trance-lib or other weights: start it in this environment.")
-            trial = Trial(model, self.images.fit, self.images.held, self.target, labelled=True)
+            trial = HeldOutTrial(model, self.images.fit, self.images.held, self.target, labelled=True)
             return [_measured(trial, job, cell) for job, cell in zip(progress(self.jobs, self.title), self.cells())]
 
 
@@ -62,7 +67,7 @@ def _model(name: str, device: str | None) -> SplitModel:
     return load_model(name, device=device)
 
 
-def _measured(trial: Trial, job: Job, cell: Path) -> list[Record] | str:
+def _measured(trial: HeldOutTrial, job: Job, cell: Path) -> list[Record] | str:
     try:
         return stored_or_run(cell, partial(EXPERIMENTS[job.experiment].run, trial, **job.settings))
     except ValueError as error:  # a method that cannot take this layer or these few images

@@ -1,21 +1,27 @@
 """Concepts with their prototypes: for one image (Fig. 2) and for a class."""
 
+from __future__ import annotations
+
 import textwrap
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 
-from ..explainer import Explainer
-from ..explanation import Explanation
-from ..prototypes import N_CRITICISMS, N_PROTOTYPES, Example, Gallery
+from ..concepts.prototypes import N_CRITICISMS, N_PROTOTYPES, Example, Gallery
 from .curves import lines
 from .pictures import bessel_overlay, grid
 from .style import BLUE, GREY, LIGHT, RED, WIDTH, blank, styled
 
+if TYPE_CHECKING:
+    from ..explainer import Explainer
+    from ..explanation import Explanation
+
 
 def example_pictures(examples: list[Example], gallery: Gallery, count: int = N_PROTOTYPES) -> list[np.ndarray | None]:
+    """Exactly `count` heat maps, with None where there are too few examples."""
     pictures = [bessel_overlay(example.picture, example.map, gallery.ceiling) for example in examples]
     return [*pictures, *[None] * count][:count]
 
@@ -56,6 +62,7 @@ def concept_gallery(explainer: Explainer, concepts: Sequence[int] | int = 4, cri
 
 
 def count_curve(curve: Mapping[str, np.ndarray], chosen: int) -> Figure:
+    """What each number of concepts gains, and the number that was chosen."""
     gains = {name: values for name, values in curve.items() if name != "n_concepts"}
     counts = [str(count) for count in curve["n_concepts"]]
     figure = lines(counts, {f"{chosen} concepts chosen": gains}, "concepts", "share of the error removed")
@@ -65,6 +72,7 @@ def count_curve(curve: Mapping[str, np.ndarray], chosen: int) -> Figure:
 
 @styled
 def local_explanation(result: Explanation, top: int = 4) -> Figure:
+    """Fig. 2: one image's leading concepts, and the account of its logit."""
     shown = result.ranking[:top]
     figure = Figure(figsize=(WIDTH + 1.2, max(0.82 * len(shown) + 0.4, 2.9)))
     margin = 0.36 / figure.get_figheight()

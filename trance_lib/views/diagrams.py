@@ -1,14 +1,19 @@
 """Figures that introduce an idea: the pipeline (Fig. 4), projections (Fig. 1) and MMD-critic on points."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..explanation import Explanation
 from .concepts import example_pictures
 from .pictures import bessel_overlay
 from .style import BLUE, GREY, LIGHT, RED, blank, legend_below, panels, styled
+
+if TYPE_CHECKING:
+    from ..explanation import Explanation
 
 
 @styled
@@ -76,6 +81,7 @@ def projections(points: np.ndarray, rebuilt: Mapping[str, tuple[np.ndarray, np.n
 
 @styled
 def chosen_points(points: np.ndarray, prototypes: list[int], criticisms: list[int], witness: np.ndarray) -> Figure:
+    """Points coloured by their witness, with the prototypes and criticisms marked."""
     figure, ((axes,),) = panels(1, 1, 3.3, 5.2)
     reach = np.abs(witness).max()
     dots = axes.scatter(*points.T, c=witness, cmap="PuOr_r", vmin=-reach, vmax=reach, s=16, edgecolors=LIGHT, lw=0.3)

@@ -1,22 +1,26 @@
 """The explorer: one image's concepts, to switch off and to name."""
 
+from __future__ import annotations
+
 import io
 from collections.abc import Callable
 from functools import partial
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 import numpy as np
 
-from ..activations import Activations, Images, extract
-from ..explainer import Explainer
-from ..explanation import Explanation
 from ..images import load_images, open_image
-from ..probabilities import log_probabilities
+from ..models.activations import Activations, Images, extract
+from ..models.probabilities import log_probabilities
 from .concepts import example_pictures
 from .pictures import as_jpeg, bessel_overlay
 from .style import BLUE, GREY, RED
+
+if TYPE_CHECKING:
+    from ..explainer import Explainer
+    from ..explanation import Explanation
 
 MAX_UPLOAD_BYTES = 10_000_000  # the default limit of Jupyter's server on one message
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
-from ..bessel import bessel_map
+from .bessel import bessel_map
 from .style import HEAT, WIDTH, blank, panels, styled
 
 Picture = Image.Image | np.ndarray
@@ -16,6 +16,7 @@ OPACITY = 0.6  # the paper's 40% transparency
 
 
 def enlarged(heat: np.ndarray, picture: Picture) -> np.ndarray:
+    """A map at the picture's size."""
     size = np.asarray(picture).shape[1::-1]
     return np.asarray(Image.fromarray(heat.astype(np.float32)).resize(size, Image.Resampling.BICUBIC))
 

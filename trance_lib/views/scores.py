@@ -1,15 +1,20 @@
 """Scores, and the predictions behind them."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..explainer import Explainer
 from ..metrics import faith
 from .concepts import example_pictures
 from .style import BLUE, GREY, LIGHT, RED, WIDTH, blank, legend_below, panels, styled
+
+if TYPE_CHECKING:
+    from ..explainer import Explainer
 
 CONTROLS = ("constant mean", "random vectors", "random map", "mean plus noise", "aligned random vectors")
 RANKING = {"c_ins": "C-Ins", "c_del": "C-Del", "c_gini": "C-Gini", "recovered_accuracy": "recovered accuracy"}

@@ -1,0 +1,69 @@
+"""The result files, and estimates with intervals from them."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from trance_lib.metrics import faith
+
+ROOT = Path(__file__).resolve().parents[2]
+RESULTS = ROOT / "results" / "five-classes"
+R18, R50 = "resnet18.a1_in1k", "resnet50.a1_in1k"
+NETWORKS = {R50: "ResNet-50", R18: "ResNet-18"}
+CONCEPT_METHODS = {"trance": "TraNCE", "ice-nmf": "NMF", "ice-pca": "PCA", "craft": "CRAFT", "ace": "ACE"}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure in points with its bootstrap samples, which pair up when estimates are subtracted."""
+
+    value: float
+    samples: np.ndarray
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.samples - other.samples)
+
+    @property
+    def low(self) -> float:
+        return float(np.quantile(self.samples, 0.025))
+
+    @property
+    def high(self) -> float:
+        return float(np.quantile(self.samples, 0.975))
+
+    def __format__(self, sign: str) -> str:
+        return f"{self.value:{sign}.1f} [{self.low:{sign}.1f}, {self.high:{sign}.1f}]"
+
+
+@cache
+def table(name: str) -> pd.DataFrame:
+    return pd.read_csv(RESULTS / f"{name}.csv")
+
+
+@cache
+def estimate(experiment: str, model: str, variant: str, score: str = "faith", images: int | None = None) -> Estimate:
+    """The mean over classes and seeds, resampling the held-out images within each class."""
+    rows = table("predictions").query("experiment == @experiment and model == @model and variant == @variant")
+    values, samples, function = [], [], getattr(faith, score)
+    for _, group in rows.groupby("class"):
+        reference, predicted = (
+            np.array(list(map(json.loads, group[c])))[:, :images] for c in ("reference", "predicted")
+        )
+        values.append(function(reference, predicted).mean())
+        samples.append(faith.resampled(function, reference[0], predicted))
+    return Estimate(100 * np.mean(values), 100 * np.mean(samples, axis=0))
+
+
+def over_classes(values: pd.Series, digits: int = 3, sign: str = "") -> tuple[float, str]:
+    """The lower end of Student's 95% interval over the classes, and the interval as text."""
+    values = values.groupby("class").mean()
+    reach, form = stats.t.ppf(0.975, len(values) - 1) * values.sem(), f"{sign}.{digits}f"
+    return (
+        values.mean() - reach,
+        f"{values.mean():{form}} [{values.mean() - reach:{form}}, {values.mean() + reach:{form}}]",
+    )

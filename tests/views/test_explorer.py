@@ -1,0 +1,103 @@
+"""The explorer in Chromium, against a JupyterLab on loopback."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+
+import nbformat
+import pytest
+import toys
+
+import trance_lib as tl
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+CELL = """import toys, trance_lib as tl
+images = tl.load_images("photos")
+tl.Explainer(toys.colour_model(), "aligned-nmf", 3).fit(images, "red").explore(images)"""
+DRAWN_PICTURES = "[...document.querySelectorAll('img.widget-image')].filter(image => image.naturalWidth).length"
+
+
+@pytest.fixture
+def lab(tmp_path):
+    toys.write_tiles(tmp_path / "photos", 12)
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(CELL)], metadata=kernel), tmp_path / "a.ipynb"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    options = [f"--port={port}", "--ip=127.0.0.1", "--IdentityProvider.token=test", "--allow-root", "--no-browser"]
+    options += [
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
+    ]
+    homes = {name: str(tmp_path / ".jupyter") for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR")}
+    environment = os.environ | homes | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=tmp_path, env=environment) as server:
+        try:
+            for _ in range(240):
+                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/api"):
+                    break
+                time.sleep(0.5)
+            yield f"http://127.0.0.1:{port}/lab/tree/a.ipynb?token=test"
+        finally:
+            server.terminate()
+
+
+@pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="needs Chromium")
+def test_choosing_switching_naming_uploading_and_saving(lab, tmp_path):
+    from playwright.sync_api import expect, sync_playwright
+
+    explainer = tl.Explainer(toys.colour_model(), "aligned-nmf", 3).fit(tmp_path / "photos", "red")
+    third, uploaded = explainer.explain(toys.tiles(12)[2]), explainer.explain(toys.tiles(1, seed=8)[0])
+    top = third.ranking[0]
+    toys.tiles(1, seed=8)[0].save(tmp_path / "new.png")
+    (tmp_path / "<b>bad.png").write_text("no picture")
+    expect.set_options(timeout=120_000)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(viewport={"width": 1300, "height": 1100})
+        page.set_default_timeout(120_000)
+        page.goto(lab)
+        page.get_by_text(re.compile(r"\| Idle")).wait_for()
+        page.locator(".jp-Notebook .cm-content").first.click()
+        page.keyboard.press("Control+Enter")
+        logit = page.locator(".trance-logit")
+
+        page.locator(".widget-dropdown select").select_option(label="002.png")
+        expect(logit).to_contain_text(f"{third.logit:.2f} → {third.logit:.2f}")
+        pictures = 1 + sum(1 + len(gallery.prototypes) for gallery in explainer.galleries)
+        page.wait_for_function(f"{DRAWN_PICTURES} === {pictures}")
+        expect(page.locator(".jupyter-widgets-error-widget")).to_have_count(0)
+        page.get_by_label(f"concept {top}").uncheck()
+        expect(logit).to_contain_text(f"→ {third.logit - third.contributions[top]:.2f} with 1 switched off")
+        page.get_by_placeholder("name it").first.fill("<i>mine")
+
+        def upload(name):
+            with page.expect_file_chooser() as chooser:
+                page.locator("button.widget-upload").click()
+            chooser.value.set_files(tmp_path / name)
+
+        upload("<b>bad.png")
+        expect(page.locator(".widget-html [role=alert]")).to_contain_text("<b>bad.png is damaged")
+        upload("new.png")
+        expect(logit).to_contain_text(f"{uploaded.logit:.2f} → {uploaded.logit:.2f} with 0")
+        page.get_by_role("button", name="Save with names").click()
+        expect(page.get_by_text("Saved to explainer.trance")).to_be_visible()
+    assert tl.Explainer.load(tmp_path / "explainer.trance", toys.colour_model()).galleries[top].name == "<i>mine"
+
+
+def test_switches_and_sliders_run_no_forward_pass(model, fit, monkeypatch):
+    explorer = tl.Explainer(model, "aligned-nmf", 4).fit(fit, 0).explore(toys.tiles(2))
+    before = explorer.prediction.value
+    monkeypatch.setattr(model, "features", None)
+    explorer.shown.value = 2
+    explorer.concepts.children[0].children[0].children[0].value = False
+    assert explorer.message.value == "" and len(explorer.concepts.children) == 2 and explorer.prediction.value != before

@@ -1,0 +1,79 @@
+"""From what was released to where it is now. Paths start inside the package."""
+
+# An old module, and the one that stands in for it.
+MOVED = {
+    "activations": "models.activations",
+    "bessel": "views.bessel",
+    "bottleneck": "concepts.bottleneck",
+    "counting": "concepts.counting",
+    "distortions": "experiments.distortions",
+    "execution": "batch.execution",
+    "experiments.evidence": "experiments.shortcut",
+    "files": "_utils.files",
+    "findings": "concepts.summary",
+    "importance.evidence": "importance.inputs",
+    "memory": "_utils.memory",
+    "mmd_critic": "concepts.mmd_critic",
+    "new_head": "models.new_head",
+    "probabilities": "models.probabilities",
+    "profiles": "batch.profiles",
+    "progress": "_utils.progress",
+    "prototypes": "concepts.prototypes",
+    "provenance": "study.provenance",
+    "published": "experiments.published",
+    "reducers.operand": "reducers.products",
+    "reproduce": "batch.reproduce",
+    "samplers": "concepts.samplers",
+    "series": "batch.series",
+    "shortcut": "auditing.marks",
+    "subconcepts": "concepts.subconcepts",
+    "survey": "concepts.sample",
+    "wording": "_utils.messages",
+}
+
+# A module of today, and the names that it or the module that it stands in for once had.
+RENAMED = {
+    "batch.profiles": {"check_like": "_utils.settings:check_like"},
+    "concepts.sample": {
+        "Collection": "concepts.sample:ImageSample",
+        "Survey": "concepts.summary:Summary",
+        "survey": "_compat.concepts:survey",
+    },
+    "concepts.summary": {"Findings": "_compat.concepts:Findings", "gather": "_compat.concepts:gather"},
+    "experiments": {"Trial": "experiments.trial:HeldOutTrial"},
+    "experiments.fitting": {"capped": "experiments.fitting:limit_images"},
+    "experiments.sanity": {"evidence_maps": "experiments.sanity:weighted_maps"},
+    "experiments.shortcut": {
+        "ALIGNED_RANDOM": "experiments.fitting:ALIGNED_RANDOM",
+        "EXTRAS": "experiments.fitting:VARIANTS",
+        "NAMES": "experiments.fitting:METHODS_AND_VARIANTS",
+        "SPARSE": "experiments.fitting:THREE_AT_A_POSITION",
+        "deletion": "experiments.deletion:deletion",
+    },
+    "experiments.trial": {"Trial": "experiments.trial:HeldOutTrial"},
+    "explainer": {"MAX_NAME_LENGTH": "_holder:MAX_NAME_LENGTH"},
+    "importance": {"Evidence": "_compat.concepts:Evidence"},
+    "importance.inputs": {"Evidence": "_compat.concepts:Evidence"},
+    "models.activations": {"THUMBNAIL_SIZE": "models.photos:THUMBNAIL_SIZE"},
+    "models.new_head": {"under": "models.new_head:rerun_head"},
+    "notebook": {"Page": "_compat.notebook:Page"},
+    "reducers.products": {"Operand": "reducers.products:ReusedMatrix"},
+    "reducers.vae": {"NARROWEST": "reducers.vae_network:NARROWEST"},
+    "storage": {
+        "BUILT_IN": "reducers.registry:REDUCERS",
+        "Stored": "_compat.concepts:Stored",
+        "load": "_compat.concepts:load",
+        "save": "_compat.concepts:save",
+    },
+    "study.datasets": {"class_of_folder": "_compat.study:class_of_folder"},
+    "study.plan": {"Experiment": "experiments.registry:Experiment"},
+    "study.runner": {"Study": "_compat.study:Study"},
+    "study.tables": {"GROUPS": "_compat.study:GROUPS", "MOST_PANELS": "views.studies:MOST_PANELS"},
+    "views.export": {"save_table": "_utils.tables:save_table"},
+}
+
+# A module of today, and the properties that its classes once had, each with the function that gives it.
+MEMBERS = {
+    "explainer": {"Explainer.findings": "_compat.concepts:findings_of"},
+    "importance.inputs": {"ImportanceInputs.survey": "_compat.concepts:survey_of"},
+}

@@ -1,0 +1,1 @@
+"""Plumbing: files, progress bars, memory, copies and messages."""

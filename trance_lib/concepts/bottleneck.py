@@ -1,0 +1,151 @@
+"""The network with concepts in the place of its activations, and each concept's share of a logit.
+
+codes  images x positions x concepts
+"""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..models.activations import BATCH_SIZE, Activations
+from ..reducers import FitWarning, LinearReducer, Reducer
+
+PATH_STEPS = (32, 64, 128, 256)
+TRANSFORMER_NODES = 12  # each runs a whole block forwards and backwards
+ROWS_AT_ONCE = 2048
+
+
+class Shares(NamedTuple):
+    """baseline + contributions.sum() + gap is the score through the concepts."""
+
+    contributions: Tensor
+    weights: Tensor
+    baseline: float  # the score with no concept present
+    gap: float  # what the path integral could not give to any concept; 0 once it is within 0.5%
+
+
+@dataclass(frozen=True)
+class Bottleneck:
+    """A fitted reducer, and the logit that it is asked about."""
+
+    reducer: Reducer
+    target: int
+    versus: int | None = None
+
+    def score(self, logits: Tensor) -> Tensor:
+        """What is explained: the target's logit, less the rival's if there is one."""
+        return logits[..., self.target] - (0 if self.versus is None else logits[..., self.versus])
+
+    def is_linear(self, activations: Activations) -> bool:
+        """Whether the score is an affine function of the maps' means."""
+        return decodes_linearly(self.reducer) and activations.model.head_is_linear
+
+    def encode(self, activations: Activations) -> Tensor:
+        """images x positions x concepts"""
+        return encode(self.reducer, activations)
+
+    def logits(self, activations: Activations, codes: Tensor) -> Tensor:
+        """The logits through the codes. Several versions of all the images' codes may follow one another."""
+        if self.is_linear(activations):  # pooling commutes with everything after it
+            return activations.model.head(self.reducer.decode(codes.mean(1))[:, :, None, None])
+        return activations.head(self.reducer.decode(codes.flatten(0, 1)))
+
+    @torch.no_grad()
+    def predict(self, activations: Activations, codes: Tensor) -> Tensor:
+        """`logits` for any number of images, a batch at a time."""
+        return torch.cat(list(map(self.logits, activations.batches(), codes.split(BATCH_SIZE))))
+
+    @torch.no_grad()
+    def rebuild(self, batch: Activations) -> tuple[Tensor, Tensor]:
+        """The logits through the concepts, and each image's squared error in the rebuilt activations."""
+        rebuilt = self.reducer.decode(self.reducer.encode(batch.rows))
+        return batch.head(rebuilt), (rebuilt - batch.rows).square().reshape(len(batch), -1).sum(1)
+
+    @torch.no_grad()
+    def without(self, activations: Activations, codes: Tensor, concepts: list[int]) -> Tensor:
+        """The logits once these concepts are taken out of the real activations. All else stays, the residual too."""
+        codes = codes.flatten(0, 1)
+        kept = codes.clone()
+        kept[:, concepts] = 0
+        return activations.head(activations.rows + (self.reducer.decode(kept) - self.reducer.decode(codes)))
+
+    @torch.enable_grad()
+    def gradients(self, activations: Activations, codes: Tensor) -> Tensor:
+        """The derivative of the score by each code at each position (Definition 2)."""
+        codes = codes.detach().clone().requires_grad_()
+        return torch.autograd.grad(self.score(self.logits(activations, codes)).sum(), codes)[0]
+
+    def contributions(self, image: Activations, codes: Tensor) -> tuple[Tensor, Tensor, float]:
+        """The first three of `shares`."""
+        return self.shares(image, codes)[:3]
+
+    @torch.no_grad()
+    def shares(self, image: Activations, codes: Tensor) -> Shares:
+        """Split one image's score among the concepts.
+
+        The derivative is averaged along the straight path from zero to the codes, so that the contributions
+        add up to the change in the score. Under a linear decoder and head it is the same all along.
+        """
+        baseline, reached = self.score(self.logits(image, torch.cat([0 * codes, codes]))).tolist()
+        for points, widths in self._quadratures(image):
+            slopes = self._mean_slopes(image, codes, points.to(codes), widths.to(codes))
+            contributions = (slopes * codes[0].cpu()).sum(0)
+            gap, size = reached - baseline - float(contributions.sum()), float(contributions.abs().sum())
+            if abs(gap) <= 0.005 * size + 1e-5 * abs(baseline):
+                # That little is the quadrature's rounding, and must not pass for reconstruction error.
+                contributions, gap = contributions + gap * contributions.abs() / max(size, 1e-30), 0.0
+                break
+        if abs(gap) > 0.05 * size:
+            warnings.warn(f"The path integral misses the logit by {gap:.3g}: see the explanation's gap.", FitWarning, 4)
+        similarity = codes[0].mean(0).cpu()
+        weights = torch.where(similarity != 0, contributions / similarity, slopes.sum(0))
+        return Shares(contributions, weights, baseline, gap)
+
+    def concept_vectors(self, rows: Tensor) -> Tensor:
+        """concepts x channels"""
+        return concept_vectors(self.reducer, rows)
+
+    def _quadratures(self, image: Activations) -> Iterator[tuple[Tensor, Tensor]]:
+        """Points on the path with their widths, more of them each time."""
+        if image.model.has_tokens and not self.is_linear(image):
+            points, widths = map(torch.from_numpy, np.polynomial.legendre.leggauss(TRANSFORMER_NODES))
+            yield (points + 1) / 2, widths / 2
+            return
+        for steps in (1,) if self.is_linear(image) else PATH_STEPS:
+            yield (torch.arange(steps) + 0.5) / steps, torch.full((steps,), 1 / steps)
+
+    def _mean_slopes(self, image: Activations, codes: Tensor, points: Tensor, widths: Tensor) -> Tensor:
+        """positions x concepts, on the processor, since not every device has float64."""
+        at_once = max(1, min(ROWS_AT_ONCE // codes.shape[1], 32 if image.model.head_is_linear else 4))
+        total = torch.zeros_like(codes[0])
+        for some_points, their_widths in zip(points.split(at_once), widths.split(at_once)):
+            total += (self.gradients(image, some_points[:, None, None] * codes) * their_widths[:, None, None]).sum(0)
+        return total.cpu().double()
+
+
+def decodes_linearly(reducer: Reducer) -> bool:
+    """Whether decoding is known to be one matrix product."""
+    return getattr(type(reducer), "decode", None) is LinearReducer.decode
+
+
+@torch.no_grad()
+def encode(reducer: Reducer, activations: Activations) -> Tensor:
+    """images x positions x concepts"""
+    return torch.cat([reducer.encode(batch.rows).unflatten(0, (len(batch), -1)) for batch in activations.batches()])
+
+
+@torch.no_grad()
+def concept_vectors(reducer: Reducer, rows: Tensor) -> Tensor:
+    """concepts x channels: the decoder's Jacobian, averaged over the codes of up to 128 evenly spaced rows."""
+    if decodes_linearly(reducer):
+        return reducer.vectors  # type: ignore[attr-defined]
+    sample = reducer.encode(rows[torch.linspace(0, len(rows) - 1, min(128, len(rows))).long()])
+    step = 0.01 * float(sample.abs().max()) or 1.0
+    start = reducer.decode(sample)
+    nudges = step * torch.eye(sample.shape[1], device=sample.device)
+    return torch.stack([(reducer.decode(sample + nudge) - start).mean(0) for nudge in nudges]) / step

@@ -1,0 +1,96 @@
+"""From images to concepts."""
+
+import copy
+import warnings
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._utils.copying import independent_copy
+from ..reducers import Context, FitWarning, Reducer
+from .bottleneck import Bottleneck, concept_vectors
+from .counting import choose_count
+from .record import Concepts, Usage, dead_concepts
+from .sample import ImageSample
+from .summary import Summary, summarise
+
+if TYPE_CHECKING:
+    from ..methods import Method
+
+
+class Fit(NamedTuple):
+    """The concepts, and what else the fit had in hand, which ranking them for a class can use."""
+
+    concepts: Concepts
+    summary: Summary
+    rows: Tensor
+
+
+@torch.no_grad()
+def fit_concepts(
+    method: "Method", images: ImageSample, count: int | None, seed: int, target: int | None, versus: int | None
+) -> Fit:
+    """A `count` of None is chosen on validation images; 0 is whatever the reducer gives."""
+    kept = images.kept
+    if len(kept) < 2:
+        raise ValueError("Too few images: concepts are what images share, so give 2 at least, better two dozen.")
+    curve: dict[str, np.ndarray] = {}
+    if count is None:
+        count, curve = choose_count(method, kept, target, versus, seed)
+    rows, image_of_row = method.sampler(kept, seed)
+    context, reducer = Context(image_of_row, seed, target, versus, kept), method.reducer(count)
+    with torch.enable_grad():
+        reducer.fit(rows, context)
+    reducer = own_copy(reducer, sharing=[context, kept, kept.model])
+    count = _checked_width(reducer, rows, count)
+
+    summary = summarise(reducer, images, count, None if target is None else Bottleneck(reducer, target, versus))
+    vectors = concept_vectors(reducer, kept.rows)
+    warn_of_a_far_baseline(reducer, count, kept.rows)
+    concepts = Concepts(
+        reducer=reducer,
+        vectors=vectors.cpu().numpy(),
+        dead=dead_concepts(summary.peaks, vectors).cpu().numpy(),
+        galleries=summary.galleries,
+        mean_row=summary.mean_row.cpu().numpy(),
+        fingerprints=summary.fingerprints,
+        count_curve=curve,
+        usage=Usage.of(summary, kept),
+    )
+    return Fit(concepts, summary, rows)
+
+
+def own_copy(reducer: Reducer, sharing: list[object]) -> Reducer:
+    """Whoever made a reducer may fit it again, so the concepts keep a copy."""
+    try:
+        return independent_copy(reducer, sharing)
+    except TypeError:  # it holds a lock or an open file; a new fit still replaces its attributes and not ours
+        return copy.copy(reducer)
+
+
+def warn_of_a_far_baseline(reducer: Reducer, n_concepts: int, rows: Tensor) -> None:
+    """A deep decoder never saw the all-zero code, and may send it far from any real activation."""
+    if reducer.decode(rows.new_zeros(1, n_concepts)).norm() > 2 * rows.norm(dim=1).mean():
+        warnings.warn(
+            "The all-zero code decodes to far outside the activations, so the baseline is not a neutral logit "
+            "and the contributions largely undo it. Try another seed or method.",
+            FitWarning,
+            stacklevel=4,
+        )
+
+
+def _checked_width(reducer: Reducer, rows: Tensor, expected: int) -> int:
+    """The number of concepts, once the reducer has shown that it keeps to the shapes."""
+    sample = rows[:2]
+    codes = reducer.encode(sample)
+    if not (isinstance(codes, Tensor) and codes.ndim == 2 and len(codes) == len(sample)):
+        raise ValueError("The reducer's encode must give a torch tensor, rows x concepts.")
+    with torch.enable_grad():
+        rebuilt = reducer.decode(codes.detach().clone().requires_grad_())
+    if not (isinstance(rebuilt, Tensor) and rebuilt.shape == sample.shape and rebuilt.requires_grad):
+        raise ValueError("The reducer's decode must give a torch tensor, rows x channels, and be differentiable.")
+    if expected and codes.shape[1] != expected:
+        raise ValueError(f"n_concepts is {expected}, but the reducer gives {codes.shape[1]}: leave n_concepts out.")
+    return codes.shape[1]

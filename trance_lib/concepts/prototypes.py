@@ -1,0 +1,108 @@
+"""For each concept, the training images that typify it and those that they leave out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..models.activations import Activations, to_maps
+from ..models.photos import Photo
+from .mmd_critic import rbf_kernel, select_criticisms, select_prototypes
+
+N_PROTOTYPES = 5
+N_CRITICISMS = 2
+MOST_CANDIDATES = 200
+MOST_CANDIDATE_BYTES = 2**29  # with hundreds of concepts, each has fewer candidates
+
+
+@dataclass(frozen=True)
+class Example:
+    """One training image, and where a concept lies in it."""
+
+    image: int  # its position among the images that were fitted on
+    map: np.ndarray  # the concept's strength, h x w
+    name: str | None  # these two are None in an explainer saved without pictures
+    picture: np.ndarray | None
+
+
+@dataclass
+class Gallery:
+    """One concept's examples, and the name that a user has given it."""
+
+    concept: int
+    prototypes: list[Example]
+    criticisms: list[Example]
+    ceiling: float  # the strength that a heat map draws in full red: the median peak where the concept is strong
+    name: str = ""
+
+    @property
+    def label(self) -> str:
+        """What figures call the concept."""
+        return f"{self.name} ({self.concept})" if self.name else f"concept {self.concept}"
+
+
+class Candidates:
+    """For each concept, the strongest fifth of the images in which it is present: ten at least, 200 at most.
+
+    Images are offered a batch at a time, and nothing is kept of the others. Arrays are concepts x slots.
+    """
+
+    def __init__(self, n_concepts: int, n_images: int) -> None:
+        self._n_concepts, self._n_images = n_concepts, n_images
+        self._photos: dict[int, Photo] = {}
+        self._offers = 0
+
+    def offer(self, positions: Sequence[int], batch: Activations, codes: Tensor) -> None:
+        """An image is described by its activations where the concept is."""
+        if not self._offers:
+            self._make_room(*batch.maps.shape[1:])
+        self._offers += 1
+        maps = to_maps(codes, batch.maps.shape[2:]).cpu().numpy()
+        rows = batch.rows.unflatten(0, (len(batch), -1))
+        for i, (position, strengths) in enumerate(zip(positions, maps.mean((2, 3)))):
+            concepts, slots = self._places_won(strengths, position)
+            described = codes[i].T[concepts].clamp(min=0) @ rows[i]
+            # By direction alone: by length, the weakest images would lie closest together and be chosen first.
+            self._descriptions[concepts, slots] = F.normalize(described, eps=1e-30).cpu().numpy()
+            self._strengths[concepts, slots], self._images[concepts, slots] = strengths[concepts], position
+            self._maps[concepts, slots], self._photos[position] = maps[i, concepts], batch.photos[i]
+        if self._offers % 32 == 0:
+            self._photos = {image: self._photos[image] for image in np.unique(self._images[self._strengths > 0])}
+
+    def gallery(self, concept: int) -> Gallery:
+        """MMD-critic's choice among one concept's candidates."""
+        strongest_first = np.lexsort((self._images[concept], -self._strengths[concept]))
+        slots = strongest_first[: np.count_nonzero(self._strengths[concept])]
+        if not len(slots):
+            return Gallery(concept, [], [], 0.0)
+        kernel = rbf_kernel(self._descriptions[concept, slots])
+        prototypes = select_prototypes(kernel, N_PROTOTYPES)
+        criticisms = select_criticisms(kernel, prototypes, N_CRITICISMS)
+        ceiling = float(np.quantile(self._maps[concept, slots].max((1, 2)), 0.5, method="lower"))
+        return Gallery(
+            concept, self._examples(concept, slots[prototypes]), self._examples(concept, slots[criticisms]), ceiling
+        )
+
+    def _make_room(self, channels: int, height: int, width: int) -> None:
+        affordable = MOST_CANDIDATE_BYTES // (4 * self._n_concepts * (channels + height * width))
+        shape = self._n_concepts, max(min(self._n_images // 5, MOST_CANDIDATES, affordable), 2 * N_PROTOTYPES)
+        self._strengths, self._images = np.zeros(shape, np.float32), np.full(shape, -1)
+        self._descriptions = np.zeros((*shape, channels), np.float32)
+        self._maps = np.zeros((*shape, height, width), np.float32)
+
+    def _places_won(self, strengths: np.ndarray, position: int) -> tuple[np.ndarray, np.ndarray]:
+        """The concepts whose weakest candidate this image beats, and its slot. Of equals the first image stays."""
+        weakest = self._strengths.min(1)
+        slots = np.where(self._strengths == weakest[:, None], self._images, -2).argmax(1)
+        earlier = position < self._images[np.arange(len(slots)), slots]
+        concepts = np.flatnonzero((strengths > weakest) | ((strengths == weakest) & earlier))
+        return concepts, slots[concepts]
+
+    def _examples(self, concept: int, slots: np.ndarray) -> list[Example]:
+        examples = []
+        for image, strength in zip(self._images[concept, slots].tolist(), self._maps[concept, slots]):
+            photo = self._photos[image]
+            examples.append(Example(image, strength, photo.name, photo.thumbnail))
+        return examples

@@ -1,0 +1,27 @@
+"""A test that Fidelity does not stand in for: do contributions predict what blurring a concept does?"""
+
+import pandas as pd
+
+from ..methods import Method
+from ..metrics import faith
+from ..metrics.deletion import deletion_scores
+from ..metrics.evaluation import measure
+from .fitting import IMAGE_LIMITS, METHODS_AND_VARIANTS, VARIANTS, fit, limit_images
+from .registry import experiment
+from .trial import HeldOutTrial, Record
+
+
+@experiment("deletion", varied="method", values=METHODS_AND_VARIANTS, extra=IMAGE_LIMITS)
+def deletion(
+    trial: HeldOutTrial, method: str | Method, n_concepts: int = 32, images: int = 20, seed: int = 0, **caps: int
+) -> list[Record]:
+    """The mean of `deletion_scores` over the first held-out images."""
+    explainer = fit(trial, limit_images(VARIANTS.get(str(method), method), **caps), n_concepts, seed)
+    scores = pd.DataFrame([deletion_scores(explainer, trial.held[i]) for i in range(min(images, len(trial.held)))])
+    reference, predicted, others = measure(explainer.bottleneck, trial.held)
+    record = {
+        "method": explainer.method.name,
+        "images": len(scores),
+        "fidelity": float(faith.fidelity(reference, predicted)),
+    }
+    return [record | scores.mean().to_dict() | {"deletion_error": float(scores["deletion"].sem())} | others]

@@ -1,0 +1,31 @@
+"""What an image is said to show, before any model has been asked which of its classes that is."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Label:
+    """A class as a folder, a table or a data set gives it."""
+
+    name: str
+    index: int | None = None  # where the source numbers its classes
+    others: tuple[str, ...] = ()  # the other folders on the image's path, in case one of those is the class
+
+
+def as_label(value: Any, class_names: Sequence[Any] = ()) -> Label | None:
+    """From a name, a number or a one-hot vector. None, NaN, an empty cell and a negative number are no label."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    elif isinstance(value, list) and value.count(1) == 1 and value.count(0) == len(value) - 1:
+        value = value.index(1)
+    if isinstance(value, str):
+        return Label(value.strip()) if value.strip() else None
+    if not isinstance(value, numbers.Real) or not float(value).is_integer() or value < 0:
+        return None
+    index = int(float(value))
+    name = class_names[index] if index < len(class_names) else index
+    return Label(", ".join(name) if isinstance(name, tuple) else str(name), index)

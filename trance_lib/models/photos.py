@@ -1,0 +1,129 @@
+"""One image as one model sees it."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ..images import Label
+from ..images.sources import Source
+from .framing import framed
+from .preprocessing import Preprocessing
+
+THUMBNAIL_SIZE = 112
+COSTLY_PIXELS = 600_000  # a picture that is larger, as decoded, is not decoded again
+
+Edit = Callable[[Tensor, int], Tensor]  # changes the intensities (0 to 1) of the image at a position in the set
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where an image comes from, so that any model can read it in its own way."""
+
+    source: Source
+    edits: tuple[tuple[Edit, int], ...] = ()
+
+    def edited(self, edit: Edit | None, position: int) -> Origin:
+        """With one more edit, if there is one."""
+        return self if edit is None else replace(self, edits=(*self.edits, (edit, position)))
+
+
+class _Reader:
+    """Reads an input whenever it is called. Of a costly picture it keeps a small copy instead."""
+
+    def __init__(self, preprocess: Preprocessing, origin: Origin) -> None:
+        self._preprocess, self._origin = preprocess, origin
+        self._kept: Tensor | None = None  # the input, or where that loses nothing its pixels as bytes
+        self._view: bytes | None = None
+
+    def __call__(self) -> Tensor:
+        inputs = self._decoded()[0] if self._kept is None else self._kept.clone()
+        if inputs.dtype == torch.uint8:
+            inputs = self._preprocess.from_pixels(inputs / 255)
+        for edit, position in self._origin.edits:
+            inputs = self._preprocess.from_pixels(edit(self._preprocess.to_pixels(inputs), position))
+        return inputs
+
+    def view(self) -> Image.Image:
+        if self._origin.edits:
+            return self._preprocess.picture(self())
+        if self._view is not None:
+            return Image.open(io.BytesIO(self._view))
+        inputs, original = self._decoded()
+        seen = self._preprocess.picture(inputs)
+        return seen if original is None else framed(self._preprocess, original, seen)
+
+    def _decoded(self) -> tuple[Tensor, Image.Image | None]:
+        preprocess = self._preprocess
+        image = self._origin.source.read(preprocess.least_side, preprocess.reads_alpha)
+        if isinstance(image, Tensor):
+            return image, None
+        inputs = preprocess(image)
+        if image.width * image.height > COSTLY_PIXELS and self._view is None:
+            self._keep(inputs, image)
+        return inputs, image
+
+    def _keep(self, inputs: Tensor, original: Image.Image) -> None:
+        preprocess, content = self._preprocess, io.BytesIO()
+        levels = (255 * preprocess.to_pixels(inputs)).round().byte()
+        fits_a_byte = torch.allclose(preprocess.from_pixels(levels / 255), inputs, atol=1e-4)
+        self._kept = levels if fits_a_byte else inputs
+        framed(preprocess, original, preprocess.picture(inputs)).save(content, "JPEG", quality=90)
+        self._view = content.getvalue()
+
+
+@dataclass
+class Photo:
+    """What is kept of an image beside its activations."""
+
+    name: str
+    read_input: Callable[[], Tensor]
+    thumbnail: np.ndarray
+    # Rows that a sampler has cut from this photograph, through the model that made these activations.
+    samples: dict[object, Tensor] = field(default_factory=dict)
+    origin: Origin | None = None
+
+    @classmethod
+    def read(cls, preprocess: Preprocessing, origin: Origin, name: str) -> tuple[Photo, Tensor]:
+        """The photo, and its input for the network."""
+        reader = _Reader(preprocess, origin)
+        inputs = reader()
+        if inputs.ndim != 3 or len(inputs) != preprocess.probe.shape[1]:
+            raise ValueError(
+                f"{name} has the shape {tuple(inputs.shape)}, but the model takes {tuple(preprocess.probe.shape[1:])}: "
+                "floats are its input already, with the channels first. Give a picture as uint8."
+            )
+        picture = preprocess.picture(inputs) if preprocess.keeps_colours else reader.view()
+        picture.thumbnail((THUMBNAIL_SIZE, THUMBNAIL_SIZE))
+        return cls(name, reader, np.asarray(picture), origin=origin), inputs
+
+    @classmethod
+    def absent(cls) -> Photo:
+        """For activations that are kept without their image."""
+        return cls("", _refuse, np.zeros((1, 1, 3), np.uint8))
+
+    @property
+    def path(self) -> Path | None:
+        """None for an image that was handed over in memory."""
+        return self.origin.source.path if self.origin else None
+
+    @property
+    def label(self) -> Label | None:
+        """What its folder, table or data set says that it shows."""
+        return self.origin.source.label if self.origin else None
+
+    def view(self) -> Image.Image:
+        """What the network saw, as sharp as the original allows."""
+        return self.read_input.view() if isinstance(self.read_input, _Reader) else Image.fromarray(self.thumbnail)
+
+
+def _refuse() -> NoReturn:
+    raise ValueError("Only the activations of these images were kept: pass images=.")

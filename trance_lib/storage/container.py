@@ -1,0 +1,75 @@
+"""A JSON header and named tensors in one checksummed file."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save as serialise
+from torch import Tensor
+
+from .._utils.files import write_atomically
+
+FORMAT = "trance-explainer"
+VERSION = 2
+
+Arrays = dict[str, Tensor | np.ndarray]
+
+
+class Contents(NamedTuple):
+    """A file as it was read."""
+
+    version: int
+    header: dict[str, Any]
+    tensors: dict[str, Tensor]
+
+
+def write_container(path: str | os.PathLike[str], header: dict[str, Any], arrays: Arrays) -> None:
+    """Write the file whole, or leave the old one."""
+    tensors = {name: _own_tensor(value) for name, value in arrays.items()}
+    text = json.dumps(header, default=lambda numbers: numbers.tolist())
+    metadata = {"format": FORMAT, "version": str(VERSION), "header": text, "sha256": _checksum(text, tensors)}
+    write_atomically(Path(path), serialise(tensors, metadata))
+
+
+def read_container(path: Path) -> Contents:
+    """Refuses a file that is damaged, or newer than this release."""
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no saved file at {path}: check the path.")
+    damaged = ValueError(
+        f"{path} is damaged, or is not a saved explainer or dictionary: copy it again, or fit and save anew."
+    )
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("format") != FORMAT or not metadata.get("version", "").isdecimal():
+                raise damaged
+            if int(metadata["version"]) > VERSION:
+                raise ValueError(
+                    f"{path} has format version {metadata['version']}, newer than this release's {VERSION}: "
+                    "upgrade trance-lib."
+                )
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise damaged from error
+    if _checksum(metadata.get("header", ""), tensors) != metadata.get("sha256"):
+        raise damaged
+    return Contents(int(metadata["version"]), json.loads(metadata["header"]), tensors)
+
+
+def _own_tensor(value: Tensor | np.ndarray) -> Tensor:
+    tensor = value.detach().cpu() if isinstance(value, Tensor) else torch.from_numpy(value.copy())
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def _checksum(header: str, tensors: dict[str, Tensor]) -> str:
+    """safetensors checks lengths only: a changed byte would load as a changed number."""
+    digest = hashlib.sha256(header.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name}{list(tensor.shape)}{tensor.dtype}".encode())
+        digest.update(tensor.flatten().view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()
