@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import torch
 
+from ._utils.torch_state import plain_torch
 from .concepts.bottleneck import encode
 from .concepts.fitting import Fit, fit_concepts
 from .concepts.prototypes import Gallery
@@ -74,12 +75,14 @@ class ConceptHolder:
             raise ValueError(f"A concept's name is text of at most {MAX_NAME_LENGTH} characters.")
         self.galleries[concept_number(concept, self.galleries)].name = " ".join(name.split())
 
+    @plain_torch()
     def maps(self, images: Images) -> np.ndarray:
         """images x concepts x height x width: how much of each concept is where."""
         reducer = self.reducer
         parts = [to_maps(encode(reducer, batch), batch.maps.shape[2:]).cpu() for batch in stream(self.model, images)]
         return torch.cat(parts).numpy()
 
+    @plain_torch()
     def scores(self, images: Images) -> pd.DataFrame:
         """A row an image: path, label, predicted, probability, and the mean of each concept's map."""
         return score_table(self.model, self.fitted, stream(self.model, images))

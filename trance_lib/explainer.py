@@ -10,6 +10,7 @@ import torch
 
 from . import bundled, storage
 from ._holder import ConceptHolder
+from ._utils.torch_state import plain_torch
 from .concepts.bottleneck import Bottleneck
 from .concepts.sample import ImageSample
 from .concepts.selection import Selection, concept_numbers
@@ -19,7 +20,7 @@ from .importance import ImportanceInputs
 from .importance.ranking import remembered_inputs, statistics
 from .methods import Method
 from .models import SplitModel
-from .models.activations import Images, extract, stream
+from .models.activations import Images, as_set, extract, stream
 from .reducers import Reducer
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class ConceptDictionary(ConceptHolder):
         state = f"{self.n_concepts} concepts at {self.model.layer}" if self._concepts else "not fitted"
         return f"ConceptDictionary({self.method.name}, {state})"
 
+    @plain_torch()
     def fit(self, images: Images, target: str | int | None = None) -> Self:
         """Find the concepts. Only the methods that are tied to a prediction need a `target`."""
         if target is None and getattr(self.method.reducer(self.n_concepts), "needs_target", False):
@@ -55,9 +57,11 @@ class ConceptDictionary(ConceptHolder):
                 f"Method {self.method.name!r} is tied to the prediction of one class, so it needs a target: "
                 "give fit a target=, or use method 'sparse'."
             )
+        images = as_set(self.model, images)
         fit, _ = self._fit(images, None if target is None else self.model.classes.index(target), None)
         return self._hold(fit.concepts)
 
+    @plain_torch()
     @torch.no_grad()
     def explainer(
         self,
@@ -97,6 +101,7 @@ class ConceptDictionary(ConceptHolder):
         storage.write(path, storage.Saved(self.model, self.method, self.seed, self.fitted), pictures)
 
     @classmethod
+    @plain_torch()
     def load(
         cls,
         path: str | os.PathLike[str],
@@ -124,6 +129,7 @@ class Explainer(ConceptHolder):
         state = f"{self.n_concepts} concepts for {self.label}" if self._concepts else "not fitted"
         return f"Explainer({self.method.name}, {state})"
 
+    @plain_torch()
     @torch.no_grad()
     def fit(
         self, images: Images, target: str | int, versus: str | int | None = None, background: Images | None = None
@@ -132,6 +138,7 @@ class Explainer(ConceptHolder):
 
         `background` is where ACE draws its random images from; the bundled photographs by default.
         """
+        images = as_set(self.model, images)
         index, rival = self._target_and_rival(target, versus)
         fit, kept = self._fit(images, index, rival)
         bottleneck = Bottleneck(fit.concepts.reducer, index, rival)
@@ -140,6 +147,7 @@ class Explainer(ConceptHolder):
         self._ranking = storage.Ranking(index, rival, statistics(inputs, self.method.importance, fit.concepts.dead))
         return self._hold(fit.concepts)
 
+    @plain_torch()
     def explain(self, image: Images) -> Explanation:
         """Split one image's logit among the concepts."""
         bottleneck, activations = self.bottleneck, extract(self.model, image)
@@ -147,11 +155,13 @@ class Explainer(ConceptHolder):
             raise ValueError(f"explain takes one image, not {len(activations)}: pick one, or use predict.")
         return explain_image(bottleneck, activations, self.label, self.galleries)
 
+    @plain_torch()
     def predict(self, images: Images) -> np.ndarray:
         """images x classes: the logits through the concepts alone."""
         bottleneck, batches = self.bottleneck, stream(self.model, images)
         return torch.cat([bottleneck.predict(batch, bottleneck.encode(batch)) for batch in batches]).cpu().numpy()
 
+    @plain_torch()
     def without(self, concepts: Selection, images: Images) -> np.ndarray:
         """images x classes: the network's logits once these concepts are taken out of its activations.
 
@@ -161,6 +171,7 @@ class Explainer(ConceptHolder):
         logits = [bottleneck.without(batch, bottleneck.encode(batch), chosen) for batch in stream(self.model, images)]
         return torch.cat(logits).cpu().numpy()
 
+    @plain_torch()
     def evaluate(self, images: Images) -> pd.Series:
         """Faith and its companions on 20 or more held-out images, with intervals and null controls."""
         from .metrics.evaluation import evaluate
@@ -200,6 +211,7 @@ class Explainer(ConceptHolder):
         storage.write(path, storage.Saved(self.model, self.method, self.seed, self.fitted, self._ranked), pictures)
 
     @classmethod
+    @plain_torch()
     def load(
         cls,
         path: str | os.PathLike[str],

@@ -28,12 +28,12 @@ def test_failures_are_named_and_the_rest_is_kept(tmp_path, capsys):
     sources = [Path(path).read_bytes() for path in notebooks]
     word = "\"); import os  # '\\"
     (tmp_path / "p.yaml").write_text(json.dumps({"parameters": {"word": word}}))
-    assert main(["reproduce", *notebooks, "--profile", str(tmp_path / "p.yaml"), "--out", str(tmp_path / "out")]) == 1
+    assert main(["reproduce", *notebooks, "--profile", str(tmp_path / "p.yaml"), "--out", str(tmp_path / "{out}")]) == 1
 
     (line,) = capsys.readouterr().err.strip().splitlines()
     assert "broken failed in cell [4] (x / 0): ZeroDivisionError" in line and "widget failed in cell [3]" in line
-    assert (tmp_path / "out" / "made.txt").read_text() == word
-    record = json.loads((tmp_path / "out" / "run.json").read_bytes())
+    assert (tmp_path / "{out}" / "made.txt").read_text() == word
+    record = json.loads((tmp_path / "{out}" / "run.json").read_bytes())
     assert {name: entry["finished"] for name, entry in record.items()} == {
         "broken": False,
         "widget": False,
@@ -68,6 +68,10 @@ def test_a_real_notebook_runs_on_a_class_folder_and_is_recorded(tmp_path, resnet
         ("parameters:\n  seed: 1\n  seed: 2", "'seed' stands twice, again on line 3"),
         ("parameters: [seed", "not valid YAML"),
         ("study: {experiments: [{name: concepts, seeds: 3}]}", r"like its default, \[0\]"),
+        ("parameters: {n_fit: -5}", "'n_fit' as -5, but it must be 1 or more"),
+        ("parameters: {model: [resnet18, resnet50]}", "like its default, 'resnet18"),
+        ("parameters: {out: here}", "pass --out"),
+        ("notebooks: {05: {seed: 1}, 05_faith_metric: {seed: 2}}", "two sections for 05_faith_metric"),
         ("just words", "key: value"),
         ("study: {experiments: [{name: conceps}]}", "Did you mean 'concepts'"),
         ("study: {experiments: [{name: concepts, sedes: [1]}]}", "Did you mean 'seeds'"),

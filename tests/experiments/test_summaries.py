@@ -47,8 +47,8 @@ def test_the_printed_tables_are_whole_and_their_slips_flagged():
 
 
 def test_a_name_like_a_formula_stays_text_in_a_spreadsheet(tmp_path):
-    save_table(tmp_path / "a.csv", pd.DataFrame({"class": ["=1+1"], "logit": [-2.5]}))
-    assert (tmp_path / "a.csv").read_text() == "class,logit\n'=1+1,-2.5\n"
+    save_table(tmp_path / "a.csv", pd.DataFrame({"class": ["=1+1"], "=A1": [-2.5]}))
+    assert (tmp_path / "a.csv").read_text() == "class,'=A1\n'=1+1,-2.5\n"
 
 
 def test_the_manuals_own_reducer_gets_a_row_in_the_comparison(model, fit, held):

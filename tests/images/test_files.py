@@ -114,3 +114,87 @@ def test_a_split_is_seeded_and_loses_nothing(tmp_path):
     first, second = images.split(6, seed=3)
     assert sorted(first.paths + second.paths) == images.paths
     assert images.split(6, seed=3)[0].paths == first.paths != images.split(6, seed=4)[0].paths
+
+
+@pytest.mark.parametrize(("dtype", "white", "suffix"), [(np.uint16, 4095, "png"), (np.int32, 255, "tif")])
+def test_a_deep_image_that_would_be_nearly_black_asks_for_its_white(tmp_path, dtype, white, suffix):
+    Image.fromarray(np.rint(np.asarray(GREY) / 255 * white).astype(dtype)).save(tmp_path / f"a.{suffix}")
+    with pytest.raises(ValueError, match="nearly black: give the value of white"):
+        read(tmp_path)
+    np.testing.assert_array_equal(tl.load_images(tmp_path, white=white)[0], GREY.convert("RGB"))
+
+
+def test_a_dark_image_among_bright_ones_keeps_their_scale(tmp_path):
+    for name, value in ("a-dark.png", 2570), ("b-bright.png", 51400):
+        Image.fromarray(np.full((8, 8), value, np.uint16)).save(tmp_path / name)
+    assert [np.asarray(image).max() for image in tl.load_images(tmp_path)[::-1]] == [200, 10]
+
+
+def test_twelve_bits_in_sixteen_bit_colour_are_not_read_as_black(tmp_path):
+    def chunk(kind, content):
+        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+    header, pixels = struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0), zlib.compress(b"\0" + 3 * struct.pack(">H", 4000))
+    png = b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
+    (tmp_path / "a.png").write_bytes(png)
+    with pytest.raises(ValueError, match="16-bit colour"):
+        read(tmp_path)
+
+
+def test_a_mistyped_exif_tag_does_not_stop_the_turn(tmp_path):
+    tags = struct.pack(">HHIHH", 274, 3, 1, 6, 0) + struct.pack(">HHI4s", 282, 2, 3, b"72\0\0")  # a resolution as text
+    COLOUR.save(tmp_path / "a.jpg", exif=b"Exif\0\0MM\0*\0\0\0\x08\0\x02" + tags + b"\0\0\0\0")
+    assert read(tmp_path).shape == (32, 24, 3)
+
+
+def test_dicom_is_named(tmp_path):
+    (tmp_path / "scan.dcm").write_bytes(bytes(128) + b"DICM" + bytes(50))
+    with pytest.raises(ValueError, match="scan.dcm is a DICOM file"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("folders", "labels"),
+    [
+        (["train/a", "train/b", "val/a", "val/b"], ["a", "b", "a", "b"]),
+        (["images/a/test", "images/a/train", "images/b/train"], ["a", "a", "b"]),
+        (["bus", "car", "train"], ["bus", "car", "train"]),
+        (["a/day", "a/night", "b/day", "b/night"], ["a", "a", "b", "b"]),
+        (["train", "val"], ["photos", "photos"]),
+        (["", "a", "b"], [None, "a", "b"]),
+        ([""], ["photos"]),
+    ],
+)
+def test_the_class_is_the_folder_that_is_no_split(tmp_path, folders, labels):
+    for folder in folders:
+        toys.write_tiles(tmp_path / "photos" / folder, 1)
+    assert tl.load_images(tmp_path / "photos").labels == labels
+
+
+def test_a_link_to_the_parent_brings_in_no_other_class(tmp_path):
+    toys.write_tiles(tmp_path / "church", 2), toys.write_tiles(tmp_path / "dog", 3)
+    (tmp_path / "church" / "all").symlink_to(tmp_path)
+    assert tl.load_images(tmp_path / "church").labels == ["church"] * 2 and len(tl.load_images(tmp_path)) == 5
+
+
+def test_copies_count_once_in_a_split(tmp_path):
+    for copy in range(4):
+        toys.write_tiles(tmp_path / str(copy), 10)
+    for images in tl.load_images(tmp_path), tl.load_images(4 * toys.tiles(10)):
+        fitted, held = ({image.tobytes() for image in part} for part in images.split(6))
+        assert (len(fitted), len(held), len(fitted & held)) == (6, 4, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"file,breed,owner\na.png,x,y", "which column holds the labels .'breed', 'owner'"),
+        (b"id,label\n001,x", "no column of image files"),
+        (b"file,label\na.png,x\n,y", "a row with no image"),
+        ("file,label\na.png,café".encode("cp1252"), "CSV UTF-8"),
+    ],
+)
+def test_an_unclear_table_says_what_is_unclear(tmp_path, text, message):
+    (tmp_path / "a.csv").write_bytes(text)
+    with pytest.raises(ValueError, match=message):
+        tl.load_images(tmp_path / "a.csv")

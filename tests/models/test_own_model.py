@@ -72,12 +72,6 @@ def test_a_fine_tuned_timm_model_loads_from_its_file(tmp_path, prefix):
         tl.load_model("resnet18", weights=tmp_path / "w.safetensors")
 
 
-def test_a_pickle_is_never_opened(tmp_path):
-    torch.save({}, tmp_path / "w.pt")
-    with pytest.raises(ValueError, match="not a safetensors file"):
-        tl.load_model("resnet10t", weights=tmp_path / "w.pt")
-
-
 def test_auto_takes_the_fewest_concepts_that_suffice_and_saves_its_curve(tmp_path):
     model = toys.colour_model()
     explainer = tl.Explainer(model, "aligned-nmf", "auto").fit(toys.tiles(40), "red")

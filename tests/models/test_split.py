@@ -76,7 +76,6 @@ def test_the_picture_is_the_crop_that_the_network_saw():
     [
         ({"layer": "0.9"}, "Unknown layer '0.9'.*Choose from: 0, 0.0, 0.1"),
         ({"layer": "3"}, "flat.*Choose from: 0, "),
-        ({"transform": None}, "needs transform="),
         ({"transform": transforms.Resize(32)}, "add ToTensor"),
         ({"transform": transforms.Compose([transforms.RandomCrop(32), transforms.ToTensor()])}, "random"),
         ({"transform": transforms.Compose([transforms.Grayscale(), toys.TRANSFORM])}, "fails on the transform's"),

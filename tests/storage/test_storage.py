@@ -1,3 +1,4 @@
+import json
 import shutil
 from functools import partial
 from pathlib import Path
@@ -169,3 +170,27 @@ def test_merged_concepts_are_saved(tmp_path, model, fit, held):
     loaded = tl.Explainer.load(tmp_path / "a.trance", model)
     np.testing.assert_array_equal(loaded.predict(held), merged.predict(held))
     np.testing.assert_array_equal(loaded.fit(fit, 0).predict(held), merged.predict(held))
+
+
+CONVENTIONS = {
+    "softmax": (toys.softmax_cnn, toys.TRANSFORM, toys.NAMES),
+    "torchvision-vit": (toys.torchvision_vit, toys.TRANSFORM, toys.NAMES),
+    "bgr-mapping": (toys.small_cnn, lambda image: toys.TRANSFORM(image).flip(0), {"green": 1, "red": 0, "blue": 2}),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The model ends in", "ignore:.*opens as it was fitted")
+@pytest.mark.parametrize("name", CONVENTIONS)
+def test_a_version_1_file_keeps_the_cut_and_conventions_that_it_was_saved_under(tmp_path, name):
+    build, transform, names = CONVENTIONS[name]
+    model, path = tl.load_model(build(), transform=transform, class_names=names), FORMATS / "conventions" / f"v1-{name}"
+    then, image = json.loads(path.with_suffix(".json").read_bytes()), toys.tiles(1, seed=7)
+    tl.Explainer.load(path.with_suffix(".trance"), model).save(tmp_path / "again.trance")
+    for file in path.with_suffix(".trance"), tmp_path / "again.trance":
+        explainer = tl.Explainer.load(file, model)
+        result = explainer.explain(image)
+        assert (explainer.model.layer, result.logit) == (then["layer"], pytest.approx(then["logit"], abs=1e-3))
+        np.testing.assert_allclose(explainer.predict(image)[0], then["predicted"], atol=1e-3)
+        np.testing.assert_allclose(result.contributions, then["contributions"], atol=2e-3)
+        assert explainer.evaluate(toys.tiles(20)).images_fitted_on == 8
+    assert not model.in_format_1

@@ -56,6 +56,7 @@ RENAMED = {
     "importance.inputs": {"Evidence": "_compat.concepts:Evidence"},
     "models.activations": {"THUMBNAIL_SIZE": "models.photos:THUMBNAIL_SIZE"},
     "models.new_head": {"under": "models.new_head:rerun_head"},
+    "models.zoo": {"WeightsUnavailable": "models.builders:WeightsUnavailable"},
     "notebook": {"Page": "_compat.notebook:Page"},
     "reducers.products": {"Operand": "reducers.products:ReusedMatrix"},
     "reducers.vae": {"NARROWEST": "reducers.vae_network:NARROWEST"},

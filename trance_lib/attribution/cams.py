@@ -20,7 +20,7 @@ def class_activation_map(method: str, model: SplitModel, inputs: Tensor, target:
     from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 
     if method == "FullGrad":
-        cam, start = _full_grad(model.network), inputs.clone()
+        cam, start = _full_grad(model.readout.around(model.network)), inputs.clone()
     else:
         maps, carried = model.features(inputs)
         head, start = _HeadAlone(model, carried), maps.detach().clone().requires_grad_()

@@ -57,7 +57,9 @@ def _deep_lift(model: SplitModel, inputs: Tensor, blank: Tensor, target: int) ->
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Setting forward, backward hooks")
-        values = DeepLift(rescalable(model.network)).attribute(inputs.requires_grad_(), blank, target)
+        values = DeepLift(model.readout.around(rescalable(model.network))).attribute(
+            inputs.requires_grad_(), blank, target
+        )
     with torch.no_grad():
         logit, blank_logit = model.logits(torch.cat([inputs, blank]))[:, target]
         gap = abs(float(values.sum() - (logit - blank_logit)))

@@ -31,9 +31,16 @@ def execute(notebook: Path, parameters: dict[str, Any], copy: Path) -> str | Non
     copy.parent.mkdir(parents=True, exist_ok=True)
     options = {"kernel_name": "python3", "cwd": copy.parent, "progress_bar": sys.stderr.isatty()}
     try:
-        papermill.execute_notebook(notebook, copy, parameters, "trance", request_save_on_cell_execute=False, **options)
+        papermill.execute_notebook(
+            _literal(notebook), _literal(copy), parameters, "trance", request_save_on_cell_execute=False, **options
+        )
     except papermill.PapermillExecutionError as error:
         return f"in cell [{error.exec_count}] ({first_line(error.source)}): {error.ename}: {first_line(error.evalue)}"
     except RuntimeError as error:
         return f"when its kernel stopped ({first_line(error)}), perhaps for lack of memory"
     return None
+
+
+def _literal(path: Path) -> str:
+    """papermill fills in braces in a path as it would a template's."""
+    return str(path).replace("{", "{{").replace("}", "}}")

@@ -42,6 +42,8 @@ def chosen_parameters(profile: Profile, notebooks: Sequence[Path]) -> dict[Path,
     for name, values in profile.notebooks.items():
         path = next((path for path in notebooks if path.stem == name), None) or find_notebook(name)
         _check(values, known[path], f"parameter of {path.stem}")
+        if path.stem in own:
+            raise ValueError(f"The profile has two sections for {path.stem}, the second called {name!r}: join them.")
         own[path.stem] = values
     shared = {path: {k: v for k, v in profile.parameters.items() if k in known[path]} for path in notebooks}
     return {path: shared[path] | own.get(path.stem, {}) for path in notebooks}
@@ -51,6 +53,10 @@ def _check(values: dict[str, Any], known: dict[str, Any], kind: str) -> None:
     for name, value in values.items():
         if name not in known:
             raise ValueError(unknown(kind, name, sorted(known)))
+        if name == "out":
+            raise ValueError("A profile cannot say where the results go: remove `out`, and pass --out.")
+        if name in ("layer", "data", "device") and isinstance(value, list | dict):
+            raise ValueError(f"The profile gives {name!r} as {value!r}, but it must be one name.")
         check_like(name, value, known[name])
 
 

@@ -11,6 +11,7 @@ from ..models.activations import Activations
 from ..models.probabilities import total_variation
 from ..reducers import ConstantMean, Context, FitWarning, Reducer
 from .bottleneck import Bottleneck
+from .origin import neutral_row
 
 if TYPE_CHECKING:
     from ..methods import Method
@@ -37,7 +38,7 @@ def choose_count(
     def errors(reducer: Reducer) -> np.ndarray:
         with torch.enable_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore", FitWarning)  # a poor candidate shows in the curve
-            reducer.fit(rows, Context(image_of_row, seed, target, versus, train))
+            reducer.fit(rows, Context(image_of_row, seed, target, versus, train, neutral_row(train.model)))
         bottleneck = Bottleneck(reducer, target or 0, versus)
         parts, squared_errors = zip(*map(bottleneck.rebuild, validation.batches()))
         logits, activation_error = torch.cat(parts), float(torch.cat(squared_errors).sum().sqrt())

@@ -12,6 +12,7 @@ from .._utils.copying import independent_copy
 from ..reducers import Context, FitWarning, Reducer
 from .bottleneck import Bottleneck, concept_vectors
 from .counting import choose_count
+from .origin import neutral_row
 from .record import Concepts, Usage, dead_concepts
 from .sample import ImageSample
 from .summary import Summary, summarise
@@ -40,7 +41,7 @@ def fit_concepts(
     if count is None:
         count, curve = choose_count(method, kept, target, versus, seed)
     rows, image_of_row = method.sampler(kept, seed)
-    context, reducer = Context(image_of_row, seed, target, versus, kept), method.reducer(count)
+    context, reducer = Context(image_of_row, seed, target, versus, kept, neutral_row(kept.model)), method.reducer(count)
     with torch.enable_grad():
         reducer.fit(rows, context)
     reducer = own_copy(reducer, sharing=[context, kept, kept.model])

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..models import SplitModel
 from ..models.activations import Activations
-from ..models.probabilities import log_probabilities
 from .bottleneck import encode
 from .record import Concepts
 
@@ -23,7 +22,7 @@ def score_table(model: SplitModel, concepts: Concepts, batches: Iterable[Activat
     about, means = [], []
     for batch in batches:
         means.append(encode(concepts.reducer, batch).mean(1).cpu().numpy())
-        probabilities, predictions = log_probabilities(batch.logits).exp().max(1)
+        probabilities, predictions = model.probabilities(batch.logits).max(1)
         for photo, probability, prediction in zip(batch.photos, probabilities.tolist(), predictions.tolist()):
             path = None if photo.path is None else str(photo.path.absolute())
             about.append((path, model.classes.name_of(photo.label), model.classes.outcomes[prediction], probability))

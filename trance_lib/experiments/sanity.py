@@ -77,7 +77,7 @@ def randomised(model: SplitModel, parts: list[str], seed: int = 0) -> SplitModel
     for part in parts:
         for weights in network.get_submodule(part).parameters():
             weights.copy_(weights.flatten()[torch.randperm(weights.numel(), generator=generator)].view(weights.shape))
-    return SplitModel(network, model.preprocess, model.layer, model.classes, model.device)
+    return model.with_network(network)
 
 
 def weighted_maps(explainer: Explainer, activations: Activations) -> np.ndarray:

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .. import bundled
+from ..images import load_images
 from ..models.activations import Activations, extract, to_rows
 from ..reducers import KMeans
 from .inputs import ImportanceInputs
@@ -23,7 +25,10 @@ def tcav(evidence: ImportanceInputs) -> dict[str, Tensor]:
     reducer = evidence.bottleneck.reducer
     if not (isinstance(reducer, KMeans) and reducer.examples):
         raise ValueError("TCAV needs each concept's examples, which the KMeans reducer keeps: fit with that.")
-    background = extract(evidence.activations.model, evidence.background).maps.mean((2, 3)).cpu().numpy()
+    model, others = evidence.activations.model, evidence.background
+    if others is bundled.MONUMENTS:
+        others = [model.preprocess.stand_in(picture) for picture in load_images(others)]
+    background = extract(model, others).maps.mean((2, 3)).cpu().numpy()
     if len(background) < 10:
         raise ValueError(f"TCAV draws its random sets from background=, which has {len(background)} images: give 10.")
     gradients = torch.cat([_gradients(evidence, batch) for batch in evidence.activations.batches()]).cpu().numpy()

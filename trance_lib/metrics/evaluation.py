@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 import torch
 
+from .._utils.torch_state import plain_torch
 from ..concepts.bottleneck import Bottleneck
+from ..concepts.origin import neutral_row
 from ..concepts.sample import fingerprints
 from ..models import SplitModel
 from ..models.activations import Activations, Images, as_set, stream
-from ..reducers import ConstantMean, RandomVectors, Reducer
+from ..reducers import ConstantMean, LinearReducer, RandomVectors
 from . import faith
 from .image_scores import SCORES, Comparison
 
@@ -57,6 +59,7 @@ def measure(bottleneck: Bottleneck, activations: Activations) -> Measurement:
     return measure_all({"": bottleneck}, activations.model, activations)[0][""]
 
 
+@plain_torch()
 def measure_all(
     bottlenecks: dict[str, Bottleneck], model: SplitModel, images: Images
 ) -> tuple[dict[str, Measurement], np.ndarray]:
@@ -72,10 +75,12 @@ def measure_all(
 def null_controls(explainer: Explainer) -> dict[str, Bottleneck]:
     """The constant mean and random vectors, asked about the explainer's target."""
     mean_row = torch.from_numpy(explainer.fitted.mean_row).to(explainer.model.device)
-    controls: dict[str, Reducer] = {
+    controls: dict[str, LinearReducer] = {
         CONSTANT: ConstantMean().fit(mean_row[None]),
         RANDOM: RandomVectors(explainer.n_concepts).draw(mean_row, explainer.seed),
     }
+    if (origin := neutral_row(explainer.model)) is not None:
+        controls[RANDOM].offset = origin
     return {name: Bottleneck(null, explainer.target, explainer.bottleneck.versus) for name, null in controls.items()}
 
 

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from .._utils.memory import releasing_memory
 from .._utils.progress import progress
+from .._utils.torch_state import plain_torch
 from ..images import ImageSet, ImageSource, load_images
 from .photos import Edit, Origin, Photo
 from .split import SplitModel
@@ -39,6 +40,7 @@ class Activations:
     def __repr__(self) -> str:
         return f"Activations({' x '.join(map(str, self.maps.shape))} at {self.model.layer})"
 
+    @plain_torch()
     def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> Activations:
         """Some of the images; a single position gives a set of one."""
         chosen = np.atleast_1d(np.arange(len(self))[index]).tolist()
@@ -90,6 +92,7 @@ def to_maps(rows: Tensor, size: Sequence[int]) -> Tensor:
     return rows.reshape(-1, *size, rows.shape[-1]).permute(0, 3, 1, 2)
 
 
+@plain_torch()
 def extract(model: SplitModel, images: Images, edit: Edit | None = None) -> Activations:
     """Run the images through the network, and keep all their activations."""
     if isinstance(images, Activations) and images.model is model and edit is None:
@@ -102,6 +105,7 @@ def as_set(model: SplitModel, images: Images) -> Activations | ImageSet:
     images = images if isinstance(images, Activations) else load_images(images)
     if not len(images):
         raise ValueError("There are no images: check the folder, or the slice taken of it.")
+    model.expect(lambda: _origins(images[:1])[0][1].source.read())
     return images
 
 
@@ -154,6 +158,7 @@ def joined(parts: Sequence[Activations]) -> Activations:
     return Activations(parts[0].model, [photo for part in parts for photo in part.photos], maps, carried, logits)
 
 
+@plain_torch()
 @torch.no_grad()
 def _run(model: SplitModel, photos: list[Photo], inputs: Tensor) -> Activations:
     maps, carried = model.features(inputs)

@@ -4,9 +4,10 @@ import difflib
 import numbers
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, KeysView, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from ..images import Label
 
@@ -17,14 +18,34 @@ class Classes:
 
     names: Sequence[str]  # one per logit; commas part the synonyms of a name
     wordnet_ids: Sequence[str] = ()
+    as_listed: Sequence[str] = field(default=(), compare=False)  # the keys, where the names came as a mapping
 
     @classmethod
-    def imagenet(cls) -> "Classes":
-        """The 1,000 classes of ILSVRC2012."""
+    def imagenet(cls, subset: str = "imagenet-1k") -> "Classes":
+        """The 1,000 classes of ILSVRC2012, or another subset by timm's name for it."""
         from timm.data import ImageNetInfo
 
-        info = ImageNetInfo()
+        info = ImageNetInfo(subset)
         return cls([info.index_to_description(i) for i in range(info.num_classes())], info.label_names())
+
+    @classmethod
+    def given(cls, class_names: Iterable[Any]) -> "Classes":
+        """From names in order, or from a mapping of names to indices or of indices to names."""
+        if isinstance(class_names, str | Set) and not isinstance(class_names, KeysView):
+            raise ValueError("class_names must say which name is which logit's: give a list, or a mapping.")
+        if not isinstance(class_names, Mapping):
+            return cls([str(name) for name in class_names])
+        gives_indices = all(isinstance(value, numbers.Integral) for value in class_names.values())
+        names = {str(b if gives_indices else a): str(a if gives_indices else b) for a, b in class_names.items()}
+        if set(names) != {str(i) for i in range(len(class_names))}:
+            raise ValueError(f"class_names must have each index from 0 to {len(class_names) - 1} once: check it.")
+        return cls([names[str(i)] for i in range(len(names))], as_listed=[str(key) for key in class_names])
+
+    def with_wordnet_ids(self) -> "Classes":
+        """With ImageNet's ids if these are its classes, so that folders named by id are understood."""
+        imagenet = Classes.imagenet()
+        same = sum(_plain(a).split(",")[0] == _plain(b).split(",")[0] for a, b in zip(self.names, imagenet.names))
+        return Classes(self.names, imagenet.wordnet_ids) if len(self) == len(imagenet) and same > 950 else self
 
     def __len__(self) -> int:
         return len(self.names)

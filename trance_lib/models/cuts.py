@@ -1,4 +1,4 @@
-"""Two ways to run the halves of a network apart. What crosses the cut beside the layer's output is `carried`."""
+"""Ways to run the halves of a network apart. What crosses the cut beside the layer's output is `carried`."""
 
 import copy
 from collections.abc import Callable
@@ -7,8 +7,10 @@ from itertools import count
 from typing import Any, Self, cast
 
 from torch import Tensor, fx, nn
+from torch.utils import _pytree as pytree
 
 from .layers import Layer, hooked, main_tensor
+from .replay import CutReached
 
 
 class GraphCut:
@@ -49,7 +51,7 @@ class GraphCut:
 
 
 class HookCut:
-    """For a network that cannot be traced: carry the input, and run it again with the layer's output swapped."""
+    """The last resort: carry the input, and run it again with the layer's output swapped."""
 
     def __init__(self, network: nn.Module, layer: Layer) -> None:
         self._network, self._layer = network, layer
@@ -60,25 +62,23 @@ class HookCut:
 
         def capture(output: Any) -> None:
             captured.append(main_tensor(output))
-            raise _CutReached
+            raise CutReached
 
-        with self._at_the_cut(capture), suppress(_CutReached):
+        with self._at_the_cut(capture), suppress(CutReached):
             self._network(inputs.clone())
         return captured[0], [inputs]
 
     def back(self, output: Tensor, carried: list[Tensor]) -> Any:
         """The network's output, were the layer's this one."""
-        with self._at_the_cut(lambda own: output if isinstance(own, Tensor) else (output, *own[1:])):
+        with self._at_the_cut(
+            lambda own: pytree.tree_map(lambda leaf: output if leaf is main_tensor(own) else leaf, own)
+        ):
             return self._network(carried[0])
 
     def _at_the_cut(self, action: Callable[[Any], Any]) -> AbstractContextManager[None]:
         calls = count(1)
         module = self._network.get_submodule(self._layer.path)
         return hooked(module, lambda _module, _inputs, own: action(own) if next(calls) == self._layer.call else None)
-
-
-class _CutReached(Exception):
-    pass
 
 
 class _Tracer(fx.Tracer):

@@ -22,12 +22,16 @@ class Layer:
     shape: tuple[int, ...]  # of the output for one image
     grid: tuple[int, int] | None = None  # where the output is tokens: the rows and columns that they form
     channels_last: bool = False
+    # Tokens usually come as images x tokens x channels, with any extra tokens before the patches.
+    tokens_first: bool = False
+    channels_first: bool = False
+    extras_last: bool = False
 
     @property
     def map_shape(self) -> tuple[int, ...]:
         """Channels, height and width."""
         if self.grid:
-            return (self.shape[-1], *self.grid)
+            return (self.shape[0 if self.channels_first else -1], *self.grid)
         return (self.shape[2], *self.shape[:2]) if self.channels_last else self.shape
 
     @property
@@ -39,20 +43,27 @@ class Layer:
         """The output as images x channels x height x width, and the class and register tokens if it has any."""
         if self.grid is None:
             return output.permute(0, 3, 1, 2) if self.channels_last else output, []
+        tokens = output.transpose(0, 1) if self.tokens_first else output
+        tokens = tokens.transpose(1, 2) if self.channels_first else tokens
         n_patches = math.prod(self.grid)
-        return output[:, -n_patches:].unflatten(1, self.grid).permute(0, 3, 1, 2), [output[:, :-n_patches]]
+        first = 0 if self.extras_last else tokens.shape[1] - n_patches
+        extras = tokens[:, n_patches:] if self.extras_last else tokens[:, :first]
+        return tokens[:, first : first + n_patches].unflatten(1, self.grid).permute(0, 3, 1, 2), [extras]
 
     def from_map(self, maps: Tensor, carried: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """Undo `to_map`; also give what is left of `carried`."""
         if self.grid is None:
             return maps.permute(0, 2, 3, 1) if self.channels_last else maps, carried
-        return torch.cat([carried[0], maps.flatten(2).transpose(1, 2)], dim=1), carried[1:]
+        patches, extras = maps.flatten(2).transpose(1, 2), carried[0]
+        tokens = torch.cat([patches, extras] if self.extras_last else [extras, patches], dim=1)
+        tokens = tokens.transpose(1, 2) if self.channels_first else tokens
+        return tokens.transpose(0, 1) if self.tokens_first else tokens, carried[1:]
 
 
 def main_tensor(output: Any) -> Any:
     """What a module or a whole network computed, out of a tuple or an object with `.logits`."""
     if isinstance(output, dict):
-        return output.get("logits", output)
+        return output.get("logits", output.get("last_hidden_state", output))
     output = getattr(output, "logits", output)
     return output[0] if isinstance(output, tuple | list) and output else output
 
@@ -68,20 +79,35 @@ def hooked(module: nn.Module, hook: Callable[[nn.Module, Any, Any], Any]) -> Ite
         handle.remove()
 
 
+@contextmanager
+def watching(
+    network: nn.Module, finished: Callable[[str, Any], None], starting: Callable[[], None] | None = None
+) -> Iterator[None]:
+    """Tell `finished` the path and the output of every module that the calling thread runs."""
+    owner = threading.get_ident()
+    with ExitStack() as hooks:
+        for path, module in network.named_modules():
+            if path and not isinstance(module, torch.jit.ScriptModule):
+                hooks.enter_context(hooked(module, partial(lambda path, _m, _i, output: finished(path, output), path)))
+                if starting:
+                    before = module.register_forward_pre_hook(
+                        lambda *_: starting() if threading.get_ident() == owner else None
+                    )
+                    hooks.callback(before.remove)
+        yield
+
+
 def list_layers(network: nn.Module, inputs: Tensor) -> dict[str, Layer]:
-    """Every layer by name, in the order in which they finish."""
+    """Every layer by name, in the order in which they finish, with the layout that its shape suggests."""
     calls: list[tuple[str, tuple[int, ...] | None]] = []
 
-    def record(path: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
+    def record(path: str, output: Any) -> None:
         tensor = main_tensor(output)
         per_image = isinstance(tensor, Tensor) and tensor.ndim > 1 and len(tensor) == len(inputs)
         calls.append((path, tuple(tensor.shape[1:]) if per_image else None))
 
-    with ExitStack() as hooks, torch.no_grad():
-        for path, module in network.named_modules():
-            if path:
-                hooks.enter_context(hooked(module, partial(record, path)))
-        network(inputs)
+    with watching(network, record), torch.no_grad():
+        network(inputs.clone())
 
     # A convolution shows which sizes are a height and a width, and so how tokens and permuted maps lie.
     convolved = [shape for path, shape in calls if shape and isinstance(network.get_submodule(path), nn.Conv2d)]

@@ -8,12 +8,14 @@ import numpy as np
 import torch
 from torch import nn
 
+from .._utils.torch_state import plain_torch
 from .activations import Activations, Images, extract
 from .classes import Classes
 from .layers import hooked
 from .split import SplitModel
 
 
+@plain_torch()
 @torch.no_grad()
 def train_head(model: SplitModel, images: Images, labels: Sequence[int], class_names: Sequence[str]) -> SplitModel:
     """A copy of the model whose last linear layer is a logistic regression on these images."""
@@ -39,7 +41,7 @@ def train_head(model: SplitModel, images: Images, labels: Sequence[int], class_n
     head.load_state_dict({"weight": torch.tensor(weight).float(), "bias": torch.tensor(bias).float()}, assign=True)
     network = copy.deepcopy(model.network)
     network.set_submodule(linear_layers[-1], head)
-    return SplitModel(network, model.preprocess, model.layer, Classes(list(class_names)), model.device)
+    return model.with_network(network, Classes(list(class_names)))
 
 
 @torch.no_grad()

@@ -60,6 +60,10 @@ class Preprocessing:
         """One input as an RGB picture."""
         return _as_picture(self.to_pixels(inputs))
 
+    def stand_in(self, picture: Image.Image) -> Image.Image | Tensor:
+        """One of the project's own pictures, in the form that this model takes."""
+        return picture
+
     def signature(self) -> Tensor:
         """What becomes of an oblong picture, which tells a crop from a squeeze."""
         return F.adaptive_avg_pool2d(self(_probe_pictures()[1].resize((320, 240))), 16)
@@ -113,11 +117,9 @@ class ReadyInputs(Preprocessing):
     least_side, reads_alpha, keeps_colours = None, False, True
 
     def __init__(self, example: Tensor) -> None:
-        channels, height, width = example.shape
-        patterns = torch.stack([torch.tensor(np.asarray(picture)).permute(2, 0, 1) for picture in _probe_pictures()])
-        self.probe = F.interpolate(patterns[:, torch.arange(channels) % 3] / 255, (height, width), mode="bilinear")
+        self.probe = torch.stack([_fitted(picture, example.shape) for picture in _probe_pictures()])
         self._black, self._span = example.min(), (example.max() - example.min()).clamp(min=1e-6)
-        self._order = torch.arange(channels)
+        self._order = torch.arange(len(example))
 
     def __call__(self, image: Image.Image) -> Tensor:
         raise ValueError(NEEDS_TRANSFORM)
@@ -131,6 +133,10 @@ class ReadyInputs(Preprocessing):
         colours = inputs[:3].cpu()
         return _as_picture((colours - colours.min()) / (colours.max() - colours.min()).clamp(min=1e-12))
 
+    def stand_in(self, picture: Image.Image) -> Tensor:
+        """At the example's size and in its range."""
+        return self.from_pixels(_fitted(picture, self.probe.shape[1:]))
+
     def signature(self) -> Tensor:
         """The input's shape."""
         return torch.tensor(self.probe.shape[1:]).float()
@@ -140,6 +146,12 @@ NEEDS_TRANSFORM = (
     "For pictures, a module needs transform=, the function from a PIL image to the tensor that it takes. "
     "Float tensors need none."
 )
+
+
+def _fitted(picture: Image.Image, shape: torch.Size) -> Tensor:
+    """Intensities of this shape, with the colours repeated as often as needed."""
+    colours = torch.tensor(np.asarray(picture.resize((shape[2], shape[1])))).permute(2, 0, 1)
+    return colours[torch.arange(shape[0]) % 3] / 255
 
 
 def _as_picture(pixels: Tensor) -> Image.Image:

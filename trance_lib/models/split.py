@@ -9,48 +9,82 @@ from __future__ import annotations
 
 import copy
 import hashlib
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
-from .._utils.copying import independent_copy
 from .._utils.messages import first_line, unknown
+from .._utils.torch_state import plain_torch
+from . import default_cut
 from .classes import Classes
 from .cuts import GraphCut, HookCut
-from .layers import Layer, list_layers, main_tensor
-from .preprocessing import Preprocessing, Transform
+from .devices import choose_device
+from .frozen import frozen_copy, require_one_input
+from .layers import list_layers
+from .layouts import measure_layers
+from .preprocessing import NEEDS_TRANSFORM, Preprocessing, ReadyInputs, Transform
+from .probabilities import log_probabilities
+from .readout import Readout, find_readout
+from .replay import ReplayCut
+
+Cut = GraphCut | ReplayCut | HookCut
+
+
+class _NoInputYet(ValueError, AttributeError):
+    pass
 
 
 class SplitModel:
-    """A frozen copy of a network in evaluation mode, cut at `layer`. The network handed in is never touched."""
+    """A frozen copy of a network in evaluation mode, cut at `layer`. The network handed in is never touched.
 
+    With no transform it takes tensors alone, and is cut when the first of them shows the size of its input.
+    `notes` has what was said in warnings as it loaded.
+    """
+
+    @plain_torch()
     def __init__(
         self,
         network: nn.Module,
-        transform: Transform,
+        transform: Transform | None,
         layer: str | None = None,
         classes: Classes | None = None,
         device: str | torch.device | None = None,
         name: str | None = None,
+        output: int | str | None = None,
     ) -> None:
         self.name = name  # what load_model needs to build it again; None for a user's module
+        self.architecture, self.weights_file = name or type(network).__name__, ""
         self.device = choose_device(device)
-        self.preprocess = Preprocessing(transform)
-        self.network = _frozen_copy(network).to(self.device)
-        self.probe_logits = self._first_run()
-        n_logits = self.probe_logits.shape[1]
-        self.classes = classes or Classes([str(i) for i in range(n_logits)])
-        if len(self.classes) != n_logits:
-            raise ValueError(f"The model gives {n_logits} logits, but class_names has {len(self.classes)}: one each.")
-        self._layers = list_layers(self.network, self._prepared(self.preprocess.probe))
-        self._cut_at(None if layer is None else str(layer))  # a Sequential's layers are numbers
+        self.network = frozen_copy(network).to(self.device)
+        self.notes: list[str] = []
+        self.asked_layer = None if layer is None else str(layer)  # a Sequential's layers are numbers
+        self._asked_classes, self._asked_output, self._is_cut = classes, output, False
+        if transform is not None:
+            self._set_up(transform if isinstance(transform, Preprocessing) else Preprocessing(transform))
 
     def __repr__(self) -> str:
-        shape = " x ".join(map(str, self.map_shape))
-        return f"SplitModel({self.name or type(self.network).__name__}, cut at {self.layer}: {shape})"
+        state = f"cut at {self.layer}: {' x '.join(map(str, self.map_shape))}" if self._is_cut else "awaiting tensors"
+        return f"SplitModel({self.architecture}, {state})"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or vars(self).get("_is_cut", True):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        raise _NoInputYet("With no transform, the size of the input is not known yet: give load_model an example=.")
+
+    @plain_torch()
+    def expect(self, read_example: Callable[[], Tensor | Image.Image]) -> None:
+        """Make ready for images like this one. Only a model that has no transform and has seen none reads it."""
+        if not self._is_cut:
+            example = read_example()
+            if not isinstance(example, Tensor):
+                raise ValueError(NEEDS_TRANSFORM)
+            self._set_up(ReadyInputs(example))
 
     @property
     def class_names(self) -> list[str]:
@@ -81,29 +115,53 @@ class SplitModel:
         """The layers that give a feature map, in order, each with its channels, height and width."""
         return {name: layer.map_shape for name, layer in self._layers.items() if layer.is_spatial}
 
+    @plain_torch()
     def at(self, layer: str) -> SplitModel:
         """The same network, cut elsewhere."""
-        other = copy.copy(self)
-        vars(other).pop("folded", None)
+        other = self._copy()
+        other.asked_layer = str(layer)
+        other._cut_at(str(layer))
+        return other
+
+    def with_network(self, network: nn.Module, classes: Classes | None = None) -> SplitModel:
+        """A network of the same build with other weights, read and cut in the same way."""
+        with warnings.catch_warnings(action="ignore"):  # they were given when this one was loaded
+            classes = classes or self.classes
+            return SplitModel(network, self.preprocess, self.layer, classes, self.device, None, self.readout.output)
+
+    @plain_torch()
+    def as_in_format_1(self, layer: str) -> SplitModel:
+        """As such files were fitted: on the network's first output as it comes, with layouts guessed from shapes."""
+        other = self._copy()
+        other.preprocess, other.readout, other.in_format_1 = self.preprocess.as_in_format_1(), Readout(), True
+        other.probe_logits = other.logits(other.preprocess.probe)
+        if other.probe_logits.shape != self.probe_logits.shape:
+            other.classes = Classes([str(i) for i in range(other.probe_logits.shape[1])])
+        other._layers = list_layers(self.network, self._prepared(self.preprocess.probe))
         other._cut_at(layer)
         return other
 
     @cached_property
     def folded(self) -> SplitModel:
         """For the many patches of a fit: quicker, with each batch norm folded into its convolution where it can be."""
-        other = copy.copy(self)
-        with suppress(Exception):  # as in _adopt_graph_cut
-            if isinstance(self._cut, GraphCut) and other._adopt(self._cut.folded()):
-                return other
-        other._cut = self._cut
+        other = self._copy()
+        if not (isinstance(self._cut, GraphCut) and other._adopt(self._cut.folded)):
+            other._cut = self._cut
         return other
 
     def logits(self, inputs: Tensor) -> Tensor:
         """f: the whole network."""
-        return _as_logits(self.network(self._prepared(inputs)))
+        self.expect(lambda: inputs[0].detach().cpu())
+        return self.readout.logits(lambda: self.network(self._prepared(inputs)), len(inputs))
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """images x `classes.outcomes`. A model that ends in a sigmoid judges each class by itself."""
+        independent = self.readout.ends_in == "sigmoid" and logits.shape[-1] > 1
+        return logits.sigmoid() if independent else log_probabilities(logits).exp()
 
     def features(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         """E: inputs to maps and what is carried beside them."""
+        self.expect(lambda: inputs[0].detach().cpu())
         output, carried = self._cut.front(self._prepared(inputs))
         maps, tokens = self._layers[self.layer].to_map(output)
         return maps, tokens + carried
@@ -112,24 +170,67 @@ class SplitModel:
         """C: maps to logits. It works on copies, since the next operation may be in place."""
         maps = maps.to(self.device).clone(memory_format=self._memory_format)
         copies = [item.to(self.device, copy=True) for item in carried]
-        return _as_logits(self._cut.back(*self._layers[self.layer].from_map(maps, copies)))
+        run = partial(self._cut.back, *self._layers[self.layer].from_map(maps, copies))
+        logits = self.readout.logits(run, len(maps))
+        if maps.requires_grad and not logits.requires_grad:
+            raise ValueError(
+                f"No gradient reaches layer {self.layer!r}, because forward uses no_grad or detach after it: "
+                "freeze the backbone with requires_grad_(False) instead."
+            )
+        return logits
+
+    def _copy(self) -> SplitModel:
+        other = copy.copy(self)
+        vars(other).pop("folded", None)
+        other.notes = list(self.notes)
+        return other
 
     def _prepared(self, inputs: Tensor) -> Tensor:
         return inputs.to(self.device).clone(memory_format=self._memory_format)
 
-    def _first_run(self) -> Tensor:
+    def _note(self, note: str) -> None:
+        self.notes.append(note)
+        warnings.warn(note, stacklevel=2)
+
+    def _set_up(self, preprocess: Preprocessing) -> None:
+        self.preprocess, self.in_format_1, self._is_cut = preprocess, False, True
+        try:
+            self.readout, notes = self._first_run()
+            self.probe_logits = self.logits(preprocess.probe)
+            n_logits = self.probe_logits.shape[1]
+            self.classes = self._asked_classes or Classes([str(i) for i in range(n_logits)])
+            if len(self.classes) != n_logits:
+                raise ValueError(
+                    f"The model gives {n_logits} logits, but class_names has {len(self.classes)}: one each."
+                )
+            self._layers = measure_layers(self.network, self._prepared(preprocess.probe))
+            self._cut_at(self.asked_layer)
+        except BaseException:
+            self._is_cut = False  # a tensor of the right shape may still come
+            raise
+        for note in notes:
+            self._note(note)
+
+    def _first_run(self) -> tuple[Readout, list[str]]:
+        require_one_input(self.network)
+        n_classes = len(self._asked_classes) if self._asked_classes else None
         # channels_last is much faster, but a network that calls `.view` on a map cannot take it.
         for self._memory_format in (torch.channels_last, torch.contiguous_format):
             try:
                 for module in self.network.modules():
                     if isinstance(module, nn.Conv2d):
                         module.to(memory_format=self._memory_format)  # type: ignore[call-overload]
-                return self.logits(self.preprocess.probe)
+                return find_readout(self.network, self._prepared(self.preprocess.probe), self._asked_output, n_classes)
+            except torch.OutOfMemoryError:
+                raise
             except (RuntimeError, AssertionError) as error:
                 failure = error
+        failed = f"of shape {tuple(self.preprocess.probe.shape[1:])} ({first_line(failure)})"
+        if isinstance(self.preprocess, ReadyInputs):
+            raise ValueError(f"The model fails on an input {failed}: give channels x height x width.") from failure
         raise ValueError(
-            f"The model fails on the transform's output of shape {tuple(self.preprocess.probe.shape[1:])} "
-            f"({first_line(failure)}): make the transform resize to the size and channels that the model takes."
+            f"The model fails on the transform's output {failed}: make the transform resize to the size and channels "
+            "that the model takes. Files are read as RGB; for other channels, pass tensors and no transform."
         ) from failure
 
     def _cut_at(self, layer: str | None) -> None:
@@ -137,11 +238,7 @@ class SplitModel:
         if not spatial:
             raise ValueError("No layer of this model gives a feature map: concepts need a CNN or a vision transformer.")
         if layer is None:
-            # Among tokens, only whole blocks: the projections inside a block are no feature maps.
-            blocks = [name for name in spatial if not self._layers[name].grid or name.split(".")[-1].isdigit()]
-            if not any(self._try_cut(name) for name in reversed(blocks or spatial)):
-                raise ValueError("The logits depend on none of the model's feature maps: check its weights.")
-            return
+            return self._cut_by_default()
         # Outermost first: those are the ones that people look for.
         spatial.sort(key=lambda name: name.count("."))
         if layer not in self._layers:
@@ -149,67 +246,79 @@ class SplitModel:
         if layer not in spatial:
             raise ValueError(f"Layer {layer!r} is flat, with no positions to map. Choose from: {', '.join(spatial)}.")
         if not self._try_cut(layer):
-            self._cut_at(None)
+            self._cut_by_default()
             raise ValueError(f"The logits do not depend on the map of layer {layer!r}: cut at {self.layer!r}.")
+
+    def _cut_by_default(self) -> None:
+        """At the last map that matters and that little goes round; failing that, at the last that matters."""
+        last_that_matters = None
+        for name in default_cut.candidates(self.network, self._layers):
+            if self._try_cut(name):
+                if self._share_going_round() <= default_cut.LITTLE:
+                    return
+                last_that_matters = last_that_matters or name
+        if last_that_matters is None:
+            raise ValueError("The logits depend on none of the model's feature maps: check its weights.")
+        self._try_cut(last_that_matters)
+        self._note(
+            f"Other branches go round every layer, so the concepts of {self.layer!r} explain only part of a logit."
+        )
 
     def _try_cut(self, name: str) -> bool:
         """Cut at a layer, check that the halves give the network's logits, and say whether the map matters."""
-        self.layer, layer = name, self._layers[name]
-        if not (self._adopt_graph_cut(layer) or self._adopt(HookCut(self.network, layer))):
+        self.layer, layer, probe = name, self._layers[name], self._prepared(self.preprocess.probe)
+
+        def agree(run: Callable[[], Any]) -> bool:
+            return self._agree(self.readout.logits(run, len(probe)), self.probe_logits)
+
+        ways: list[Callable[[], Cut]] = [
+            partial(GraphCut, self.network, layer),
+            partial(ReplayCut, self.network, layer, probe, agree),
+            partial(HookCut, self.network, layer),
+        ]
+        if not any(map(self._adopt, ways)):
             raise ValueError(f"Cut at {name!r}, the model does not give its own logits: is it random in eval mode?")
-        maps, carried = self.features(self.preprocess.probe)
+        maps, carried = self._probed
         self.bytes_an_image = sum(item[0].nbytes for item in [maps, *carried])
         noise = torch.randn(maps.shape, generator=torch.Generator().manual_seed(0)).to(self.device)
         shaken = maps + 3 * (maps.std() + 1) * noise
         self.head_is_linear = not carried and self._pools_then_is_affine(maps, shaken)
         return not torch.equal(self.head(shaken, carried), self.head(maps, carried))
 
-    def _adopt_graph_cut(self, layer: Layer) -> bool:
-        with suppress(Exception):  # tracing runs the user's code on proxies, which can fail in any way
-            return self._adopt(GraphCut(self.network, layer))
-        return False
+    def _adopt(self, make: Callable[[], Cut]) -> bool:
+        try:
+            self._cut = make()
+            self._probed = maps, carried = self.features(self.preprocess.probe)
+            per_image = all(isinstance(item, Tensor) and len(item) == len(maps) for item in carried)
+            return per_image and self._agree(self.head(maps, carried), self.probe_logits)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception:  # the user's code meets proxies or stand-ins, and can fail in any way
+            return False
 
-    def _adopt(self, cut: GraphCut | HookCut) -> bool:
-        self._cut = cut
-        maps, carried = self.features(self.preprocess.probe)
-        per_image = all(isinstance(item, Tensor) and len(item) == len(maps) for item in carried)
-        return per_image and self._agree(self.head(maps, carried), self.probe_logits)
+    def _share_going_round(self) -> float:
+        """The size of what is carried and matters, against the map's. The layer's own extra tokens do not count."""
+        (maps, carried), size = self._probed, 0
+        for i in range(int(self.has_tokens), len(carried)):
+            spoilt = [*carried[:i], carried[i] * torch.nan, *carried[i + 1 :]]
+            with suppress(Exception):
+                if self._agree(self.head(maps, spoilt), self.probe_logits):
+                    continue
+            size += carried[i].numel()
+        return size / maps.numel()
 
     def _pools_then_is_affine(self, maps: Tensor, other: Tensor) -> bool:
         """Whether the head is an average over positions and then one affine map, as a ResNet's is."""
         first, second = (tensor.mean((2, 3), keepdim=True) for tensor in (maps, other))
-        with suppress(RuntimeError, ValueError):
-            same = self._agree(self.head(second), self.head(other))
-            return same and self._agree(self.head(3 * second - 4 * first), _affine(self, first, second))
+        with suppress(RuntimeError, ValueError, IndexError):
+            # An affine head would give this for 3·second − 4·first, a point that any ReLU would bend.
+            affine = 3 * self.head(second) - 4 * self.head(first) + 2 * self.head(torch.zeros_like(first))
+            return self._agree(self.head(second), self.head(other)) and self._agree(
+                self.head(3 * second - 4 * first), affine
+            )
         return False
 
     def _agree(self, actual: Tensor, expected: Tensor) -> bool:
         tolerance = 1e-2 if self.device.type == "cuda" else 1e-4  # cuDNN rounds to TF32
         limit = tolerance * expected.abs().max()
         return actual.shape == expected.shape and bool((actual - expected).abs().max() <= limit)
-
-
-def _affine(model: SplitModel, first: Tensor, second: Tensor) -> Tensor:
-    """What an affine head would give for 3·second − 4·first, a point that any ReLU would bend."""
-    return 3 * model.head(second) - 4 * model.head(first) + 2 * model.head(torch.zeros_like(first))
-
-
-def choose_device(device: str | torch.device | None) -> torch.device:
-    """The device that was asked for, once it has been tried; by default CUDA when present."""
-    try:
-        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.empty(0, device=chosen)
-    except (RuntimeError, AssertionError) as error:
-        raise ValueError(f"Device {device!r} cannot be used ({first_line(error)}): try device='cpu'.") from error
-    return chosen
-
-
-def _frozen_copy(network: nn.Module) -> nn.Module:
-    return independent_copy(network).float().eval().requires_grad_(False)
-
-
-def _as_logits(output: object) -> Tensor:
-    logits = main_tensor(output)
-    if not isinstance(logits, Tensor) or logits.shape[2:].numel() != 1:
-        raise ValueError("The model must give logits, images x classes, or an object with .logits: add its classifier.")
-    return logits.reshape(len(logits), -1) if logits.ndim else logits.reshape(1, 1)

@@ -1,11 +1,12 @@
 """Concepts mean something only in the model that they were found in."""
 
+import warnings
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from ..models import SplitModel, load_model
-from ..models.classes import Classes
+from ..models import Classes, SplitModel, load_model
 from .container import Arrays, Contents
 
 
@@ -16,39 +17,75 @@ def describe_model(model: SplitModel) -> tuple[dict[str, Any], Arrays]:
         "layer": model.layer,
         "weights": model.weights_hash,
         "class_names": None if model.classes.wordnet_ids else model.class_names,
+        "output": model.readout.output,
+        "conventions": 1 if model.in_format_1 else 2,
+        "input_shape": model.preprocess.probe.shape[1:],
     }
     return header, {"probe_logits": model.probe_logits, "probe_inputs": model.preprocess.signature()}
 
 
 def matching_model(path: object, contents: Contents, model: SplitModel | None) -> SplitModel:
-    """The model that a file was made with: loaded by its name, or the one given if it passes every check."""
-    header, tensors = contents.header, contents.tensors
+    """The model that a file was made with: loaded by its name, or the one given if it passes every check.
+
+    A model that was given no layer is cut where the file's was.
+    """
+    header, tensors, layer = contents.header, contents.tensors, contents.header["layer"]
+    in_format_1 = header.get("conventions", 1) == 1
     if model is None:
         if header["model"] is None:
             raise ValueError(f"{path} was made with your own model: pass it as model=load_model(...).")
-        model = load_model(header["model"], header["layer"], class_names=header["class_names"])
+        model = load_model(header["model"], None if in_format_1 else layer, class_names=_names_to_give(header))
     if not isinstance(model, SplitModel):
         raise ValueError("The model must be split first: pass what load_model returns.")
     if model.weights_hash != header["weights"]:
         raise ValueError(f"{path} was fitted on other weights than this model's: load those, or fit again.")
-    if model.layer != header["layer"]:
-        raise ValueError(f"{path} was fitted at layer {header['layer']!r}, not {model.layer!r}: pass that layer.")
+    if "input_shape" in header:
+        model.expect(
+            lambda: torch.linspace(0, 1, torch.Size(header["input_shape"]).numel()).view(header["input_shape"])
+        )
+    if model.asked_layer not in (None, layer):
+        raise ValueError(f"{path} was fitted at layer {layer!r}, not {model.layer!r}: pass that layer.")
+    if in_format_1:
+        model = _in_format_1(path, model, layer)
+    elif model.layer != layer:
+        model = model.at(layer)
     same_inputs = "probe_inputs" not in tensors or _close(model.preprocess.signature(), tensors["probe_inputs"])
     if not (same_inputs and _close(model.probe_logits, tensors["probe_logits"])):
-        raise ValueError(f"{path} was fitted with other preprocessing than this model's: pass the same transform.")
-    _check_class_order(path, header["class_names"], model)
+        output = "" if header.get("output") == model.readout.output else f", and output={header.get('output')!r}"
+        raise ValueError(
+            f"{path} was fitted with other preprocessing than this model's: pass the same transform{output}."
+        )
+    _check_class_order(path, header["class_names"], model.classes)
     return model
+
+
+def _names_to_give(header: dict[str, Any]) -> list[str] | None:
+    names = header["class_names"]
+    return names if names and Classes(names).are_named else None
+
+
+def _in_format_1(path: object, model: SplitModel, layer: str) -> SplitModel:
+    earlier = model.as_in_format_1(layer)
+    if earlier.layer != model.layer or not _close(earlier.probe_logits, model.probe_logits.cpu()):
+        warnings.warn(
+            f"{path} opens as it was fitted: at {layer!r}, on the network's first output as it comes. "
+            f"A new fit would explain the logits, from {model.layer!r}.",
+            stacklevel=5,
+        )
+    return earlier
 
 
 def _close(actual: Tensor, saved: Tensor) -> bool:
     return actual.shape == saved.shape and bool((actual.cpu() - saved).abs().max() <= 0.01 * saved.abs().max())
 
 
-def _check_class_order(path: object, names: list[str] | None, model: SplitModel) -> None:
+def _check_class_order(path: object, names: list[str] | None, classes: Classes) -> None:
     """Classes may be renamed, but a name that has moved would make the file explain another class."""
-    saved = Classes.imagenet() if names is None else Classes(names)
-    for index, name in enumerate(saved.names if saved.are_named and model.classes.are_named else ()):
-        now = model.classes.exactly(name)
+    if names is not None and names == list(classes.as_listed):  # format 1 took a mapping's keys in their order
+        return
+    saved = Classes(names) if names is not None else Classes.imagenet() if len(classes) == 1000 else classes
+    for index, name in enumerate(saved.names if saved.are_named and classes.are_named else ()):
+        now = classes.exactly(name)
         if now not in (None, index) and saved.exactly(name) == index:
             raise ValueError(
                 f"{path} was fitted with {name!r} as class {index}, but this model has it as class {now}: "

@@ -7,7 +7,7 @@ from pathlib import Path
 from .._utils.messages import unknown
 from ..images import load_images
 from ..models import Classes, SplitModel
-from ..models.zoo import WeightsUnavailable
+from ..models.builders import WeightsUnavailable
 from . import datasets, labelled_sets
 from .cells import ClassImages
 from .plan import Plan

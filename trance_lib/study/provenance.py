@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import __version__
 from .._utils.files import write_atomically
-from ..models.split import choose_device
+from ..models.devices import choose_device
 
 PACKAGES = ("torch", "torchvision", "timm", "numpy", "scipy", "scikit-learn", "pillow", "grad-cam", "captum")
 

@@ -122,9 +122,10 @@ def _query(figure: Figure, place: SubplotSpec, result: Explanation) -> None:
     terms = {
         "baseline": result.baseline,
         f"{len(result.contributions)} concepts": result.contributions.sum(),
+        **({"given to none": result.gap} if result.gap else {}),
         "residual": result.residual,
     }
-    for y, (name, value) in zip((0.86, 0.68, 0.5), terms.items()):
+    for y, (name, value) in zip(np.linspace(0.88, 0.5, len(terms)), terms.items()):
         axes.text(0.05, y, name, color=GREY)
         axes.text(0.95, y, f"{value:+.2f}", ha="right", color=GREY)
     axes.plot([0.05, 0.95], [0.43, 0.43], color=LIGHT, linewidth=0.7)

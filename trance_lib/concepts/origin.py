@@ -1,0 +1,43 @@
+"""What stands for "no concept" in a network that ignores the scale of its activations.
+
+Layer norm makes a faint copy of a map count as much as the map. The logit then jumps as soon as a path leaves zero,
+and no integral along it can say which concept did that. Such a layer's concepts start from the mean row of
+unrelated photographs instead.
+"""
+
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+
+from .. import bundled
+from ..images import load_images
+from ..models import SplitModel, extract
+
+N_PHOTOGRAPHS = 16
+
+_found: WeakKeyDictionary[SplitModel, Tensor | None] = WeakKeyDictionary()
+
+
+@torch.no_grad()
+def neutral_row(model: SplitModel) -> Tensor | None:
+    """None where zero serves."""
+    if model not in _found:
+        _found[model] = _mean_row(model) if _ignores_scale(model) else None
+    return _found[model]
+
+
+def _ignores_scale(model: SplitModel) -> bool:
+    if model.head_is_linear or model.in_format_1:
+        return False
+    if model.has_tokens:
+        return True
+    maps, carried = model.features(model.preprocess.probe)
+    nothing, faint, whole = (model.head(scale * maps, carried) for scale in (0, 0.05, 1))
+    return bool(maps.min() < 0 and (faint - whole).norm() < 0.5 * (nothing - whole).norm())
+
+
+def _mean_row(model: SplitModel) -> Tensor:
+    everything = load_images(bundled.MONUMENTS)
+    photographs = everything[:: len(everything) // N_PHOTOGRAPHS][:N_PHOTOGRAPHS]
+    return extract(model, [model.preprocess.stand_in(picture) for picture in photographs]).rows.mean(0)
