@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -10,14 +11,16 @@ import torch
 from ._utils.torch_state import plain_torch
 from .concepts.bottleneck import encode
 from .concepts.fitting import Fit, fit_concepts
+from .concepts.naming import Suggestion, Vocabulary, embedded_close_ups, read_vocabulary, suggestions
 from .concepts.prototypes import Gallery
 from .concepts.record import Concepts
 from .concepts.sample import ImageSample
-from .concepts.selection import Concept, concept_number
+from .concepts.selection import Concept, Selection, concept_number, concept_numbers
 from .concepts.table import score_table
 from .methods import Method, as_method
 from .models import SplitModel
 from .models.activations import Activations, Images, stream, to_maps
+from .models.encoders import NAMER, load_namer
 from .reducers import Reducer
 from .reducers.base import checked_count
 
@@ -35,11 +38,9 @@ class ConceptHolder:
     ) -> None:
         if not isinstance(model, SplitModel):
             raise ValueError("The model must be split first: pass what load_model returns.")
-        if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**31:
-            raise ValueError(f"The seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}.")
         self.model: SplitModel = model
         self.method: Method = as_method(method)
-        self.seed: int = int(seed)
+        self.seed: int = checked_seed(seed)
         self._chooses_count = n_concepts == "auto"
         if self._chooses_count and not self.method.n_concepts:
             raise ValueError("A reducer object has a count of its own: leave n_concepts out, or name a method.")
@@ -75,6 +76,46 @@ class ConceptHolder:
             raise ValueError(f"A concept's name is text of at most {MAX_NAME_LENGTH} characters.")
         self.galleries[concept_number(concept, self.galleries)].name = " ".join(name.split())
 
+    def suggest_names(
+        self, vocabulary: Vocabulary | None = None, concepts: Selection | None = None, model: str | Path = NAMER
+    ) -> pd.DataFrame:
+        """Let a model such as SigLIP pick a phrase for each concept, or for some. Needs the `names` extra.
+
+        Suggestions are model-labelled. They show, so marked, where a concept has no name of yours, and are withheld
+        where its close-ups do not agree. `vocabulary` is a list of phrases, or a file with one on each line.
+        """
+        import pandas as pd
+
+        phrases = read_vocabulary(vocabulary)
+        chosen = range(len(self.galleries)) if concepts is None else concept_numbers(concepts, self.galleries)
+        # A phrase is judged against how well it fits other concepts, so a dozen are always looked at.
+        seen = list(dict.fromkeys([*chosen, *self.fitted.by_presence()]))[: max(12, len(chosen))]
+        namer = load_namer(str(model), self.model.device)
+        close_ups = embedded_close_ups([self.galleries[concept] for concept in seen], namer)
+        found, rows = suggestions(close_ups, phrases, namer.embed_phrases(phrases)), {}
+        for concept in chosen:
+            gallery, best = self.galleries[concept], found.get(concept, Suggestion("", 0.0))
+            gallery.suggestion = best.phrase if best.is_sure else ""
+            rows[concept] = {"name": gallery.name, "model_labelled": gallery.suggestion, "agreement": best.agreement}
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("concept")
+
+    def search(self, phrase: str, model: str | Path = NAMER) -> pd.DataFrame:
+        """The concepts, from the one whose close-ups look most like the phrase. Needs the `names` extra.
+
+        `match` is a mean cosine, which only ranks: some concept comes first even if none shows the thing.
+        """
+        import pandas as pd
+
+        if not isinstance(phrase, str) or not phrase.strip():
+            raise ValueError('Search for a few words, such as "a watermark".')
+        galleries, namer = self.galleries, load_namer(str(model), self.model.device)
+        (sought,) = namer.embed_phrases([phrase.strip()])
+        matches = {
+            concept: float((own @ sought).mean()) for concept, own in embedded_close_ups(galleries, namer).items()
+        }
+        table = pd.DataFrame({"name": {concept: galleries[concept].name for concept in matches}, "match": matches})
+        return table.rename_axis("concept").sort_values("match", ascending=False, kind="stable")
+
     @plain_torch()
     def maps(self, images: Images) -> np.ndarray:
         """images x concepts x height x width: how much of each concept is where."""
@@ -103,3 +144,10 @@ class ConceptHolder:
         if rival == index:
             raise ValueError("target and versus are the same class: name another rival.")
         return index, rival
+
+
+def checked_seed(seed: object) -> int:
+    """A seed that every generator in use accepts."""
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**31:
+        raise ValueError(f"The seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}.")
+    return int(seed)

@@ -89,12 +89,12 @@ class ConceptDictionary(ConceptHolder):
         explainer._ranking, explainer._dictionary = ranking, self
         return explainer
 
-    def plot(self, concepts: Selection | None = None, top: int = 12) -> Figure:
+    def plot(self, concepts: Selection | None = None, top: int = 12, view: str = "close-up") -> Figure:
         """The gallery: the given concepts, or the `top` that are most present in the images of the fit."""
-        from .views.concepts import galleries
+        from .views.concepts import dictionary_gallery
 
         chosen = self.fitted.by_presence()[:top] if concepts is None else concept_numbers(concepts, self.galleries)
-        return galleries({f"concept {concept}": self.galleries[concept] for concept in chosen})
+        return dictionary_gallery([self.galleries[concept] for concept in chosen], view)
 
     def save(self, path: str | os.PathLike[str], pictures: bool = True) -> None:
         """Write one file. `pictures=False` leaves out the training images' pictures, names and activations."""
@@ -153,7 +153,7 @@ class Explainer(ConceptHolder):
         bottleneck, activations = self.bottleneck, extract(self.model, image)
         if len(activations) != 1:
             raise ValueError(f"explain takes one image, not {len(activations)}: pick one, or use predict.")
-        return explain_image(bottleneck, activations, self.label, self.galleries)
+        return explain_image(bottleneck, activations, self.label, self.fitted)
 
     @plain_torch()
     def predict(self, images: Images) -> np.ndarray:
@@ -186,11 +186,12 @@ class Explainer(ConceptHolder):
         table.insert(0, "name", [gallery.name for gallery in self.galleries])
         return table.sort_values("importance", ascending=False, kind="stable")
 
-    def plot(self, concepts: Selection | None = None, top: int = 6) -> Figure:
-        """The gallery: the given concepts, or the `top` that matter most to the target."""
+    def plot(self, concepts: Selection | None = None, top: int = 6, view: str = "close-up") -> Figure:
+        """The gallery: the given concepts, or the `top` that do most for or against the target."""
         from .views.concepts import concept_gallery
 
-        return concept_gallery(self, top if concepts is None else concept_numbers(concepts, self.galleries))
+        chosen = top if concepts is None else concept_numbers(concepts, self.galleries)
+        return concept_gallery(self, chosen, view=view)
 
     def plot_count_curve(self) -> Figure:
         """Why n_concepts="auto" chose its count."""
@@ -250,6 +251,11 @@ class Explainer(ConceptHolder):
     def importance(self) -> np.ndarray:
         """One number a concept, by the method's own measure."""
         return self.statistics["importance"]
+
+    @property
+    def ranking(self) -> np.ndarray:
+        """The concepts, from the largest importance of either sign to the smallest."""
+        return np.argsort(-np.abs(self.importance), kind="stable")
 
     @property
     def target(self) -> int:

@@ -30,6 +30,12 @@ def torchvision_vit():
     return network
 
 
+def mixer():
+    network = timm.create_model("mixer_s32_224", num_classes=5)
+    nn.init.normal_(network.head.weight)  # it starts at zero
+    return network
+
+
 class TokensFirst(nn.Module):
     """As CLIP's image encoder is written."""
 
@@ -56,7 +62,7 @@ FAMILIES = {  # how to build it, the input's side, the end of the default layer'
     "timm DeiT": (of_timm("deit_tiny_distilled_patch16_224", **TINY), 96, "blocks.1", 6),
     "timm Swin": (of_timm("swin_tiny_patch4_window7_224", embed_dim=24, depths=(1, 1, 1, 1)), 224, "norm", 7),
     "timm LeViT": (of_timm("levit_128s"), 224, "stages.2", 4),
-    "timm MLP-Mixer": (of_timm("mixer_s32_224"), 224, "blocks.7", 7),
+    "timm MLP-Mixer": (mixer, 224, "blocks.7", 7),
     "timm PVT": (of_timm("pvt_v2_b0"), 128, "stages", 4),
     "timm XCiT": (of_timm("xcit_nano_12_p16_224"), 96, "cls_attn_blocks.0", 6),
     "torchvision MobileNet": (of_torchvision("mobilenet_v3_small"), 128, "features", 4),
@@ -94,7 +100,7 @@ def test_the_cut_is_the_last_whole_block_and_the_map_lies_over_the_image(family)
     assert model.layer.endswith(layer) and model.map_shape[1:] == (grid, grid) and not model.notes, model
 
     inputs[1:] = inputs[0]
-    inputs[1, :, : side // 4, -side // 4 :], inputs[2, :, -side // 4 :, -side // 4 :] = 3, 3
+    inputs[1, :, : side // 4, -side // 4 :], inputs[2, :, -side // 4 :, -side // 4 :] = 0, 0
     maps, carried = model.features(inputs)
     own = network(inputs)
     torch.testing.assert_close(model.head(maps, carried), getattr(own, "logits", own), atol=1e-3, rtol=1e-3)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -12,12 +11,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 import toys
+from browsing import CHROMIUM, needs_chromium
+from PIL import Image
 
 import trance_lib as tl
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 CELL = """import toys, trance_lib as tl
 images = tl.load_images("photos")
 tl.Explainer(toys.colour_model(), "aligned-nmf", 3).fit(images, "red").explore(images)"""
@@ -52,7 +53,7 @@ def lab(tmp_path):
             server.terminate()
 
 
-@pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="needs Chromium")
+@needs_chromium
 def test_choosing_switching_naming_uploading_and_saving(lab, tmp_path):
     from playwright.sync_api import expect, sync_playwright
 
@@ -61,6 +62,10 @@ def test_choosing_switching_naming_uploading_and_saving(lab, tmp_path):
     top = third.ranking[0]
     toys.tiles(1, seed=8)[0].save(tmp_path / "new.png")
     (tmp_path / "<b>bad.png").write_text("no picture")
+    noise = np.random.default_rng(0).integers(256, size=(2400, 3000, 3), dtype=np.uint8)
+    Image.fromarray(noise).save(tmp_path / "large.jpg", quality=98, subsampling=0)
+    large = explainer.explain(tmp_path / "large.jpg")
+    assert (tmp_path / "large.jpg").stat().st_size > 12e6
     expect.set_options(timeout=120_000)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(viewport={"width": 1300, "height": 1100})
@@ -73,7 +78,7 @@ def test_choosing_switching_naming_uploading_and_saving(lab, tmp_path):
 
         page.locator(".widget-dropdown select").select_option(label="002.png")
         expect(logit).to_contain_text(f"{third.logit:.2f} → {third.logit:.2f}")
-        pictures = 1 + sum(1 + len(gallery.prototypes) for gallery in explainer.galleries)
+        pictures = 1 + sum(1 + len(gallery.examples) for gallery in explainer.galleries)
         page.wait_for_function(f"{DRAWN_PICTURES} === {pictures}")
         expect(page.locator(".jupyter-widgets-error-widget")).to_have_count(0)
         page.get_by_label(f"concept {top}").uncheck()
@@ -87,11 +92,13 @@ def test_choosing_switching_naming_uploading_and_saving(lab, tmp_path):
 
         upload("<b>bad.png")
         expect(page.locator(".widget-html [role=alert]")).to_contain_text("<b>bad.png is damaged")
+        upload("large.jpg")
+        expect(logit).to_contain_text(f"{large.logit:.2f} → {large.logit:.2f} with 0")
         upload("new.png")
         expect(logit).to_contain_text(f"{uploaded.logit:.2f} → {uploaded.logit:.2f} with 0")
         page.get_by_role("button", name="Save with names").click()
-        expect(page.get_by_text("Saved to explainer.trance")).to_be_visible()
-    assert tl.Explainer.load(tmp_path / "explainer.trance", toys.colour_model()).galleries[top].name == "<i>mine"
+        expect(page.get_by_text("Saved to red.trance")).to_be_visible()
+    assert tl.Explainer.load(tmp_path / "red.trance", toys.colour_model()).galleries[top].name == "<i>mine"
 
 
 def test_switches_and_sliders_run_no_forward_pass(model, fit, monkeypatch):
@@ -101,3 +108,54 @@ def test_switches_and_sliders_run_no_forward_pass(model, fit, monkeypatch):
     explorer.shown.value = 2
     explorer.concepts.children[0].children[0].children[0].value = False
     assert explorer.message.value == "" and len(explorer.concepts.children) == 2 and explorer.prediction.value != before
+
+
+def controls(explorer):
+    """Each row's switch and name, by its concept."""
+    rows = [row.children[0].children for row in explorer.concepts.children]
+    return {int(switch.description.split()[1]): (switch, name) for switch, name, _ in rows}
+
+
+def test_a_concept_that_is_off_stays_off_and_in_sight(model, fit):
+    explorer = tl.Explainer(model, "aligned-nmf", 8).fit(fit, 0).explore(fit[:2])
+    sixth = list(controls(explorer))[5]
+    controls(explorer)[sixth][0].value = False
+    prediction = explorer.prediction.value
+    explorer.shown.value, explorer.heat_maps.value = 3, True
+    assert len(controls(explorer)) == 4 and not controls(explorer)[sixth][0].value
+    assert explorer.prediction.value == prediction
+
+
+def test_after_a_new_fit_no_name_lands_on_the_wrong_concept(model, fit, held):
+    explainer = tl.Explainer(model, "aligned-nmf", 4).fit(fit, "red")
+    explorer = explainer.explore(fit[:2])
+    explainer.fit(held, "blue")
+    controls(explorer)[0][1].value = "meant for the old one"
+    assert not any(gallery.name for gallery in explainer.galleries) and "fitted again" in explorer.message.value
+    assert list(controls(explorer)) == list(explainer.explain(fit[0]).ranking) and explorer.path.value == "blue.trance"
+    assert f"blue</b>: {fit.logits[0, 2]:.2f}" in explorer.prediction.value
+
+
+def test_no_file_is_replaced_unasked(tmp_path, monkeypatch, model, fit):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "labels.csv").write_text("mine"), (tmp_path / "folder").mkdir()
+    explorer = tl.Explainer(model, "sparse", 2).fit(fit, "red").explore()
+    path, save, replace, said = explorer.children[-1].children
+    for name, message in (
+        ("labels.csv", "exists already"),
+        ("folder", "folder is a folder"),
+        *[("red.trance", "Saved")] * 2,
+    ):
+        path.value = name
+        save.click()
+        assert message in said.value and (replace.layout.display is None) == (name == "labels.csv")
+    assert (tmp_path / "labels.csv").read_text() == "mine"
+    path.value = "labels.csv"
+    save.click(), replace.click()
+    assert tl.Explainer.load("labels.csv", model).label == "red"
+
+
+def test_files_of_one_name_are_told_apart(tmp_path, model, fit):
+    toys.write_tiles(tmp_path / "good", 2), toys.write_tiles(tmp_path / "cracked", 1)
+    explorer = tl.Explainer(model, "sparse", 2).fit(fit, 0).explore(tmp_path)
+    assert [name for name, _ in explorer.choice.options] == ["cracked/000.png", "good/000.png", "001.png"]

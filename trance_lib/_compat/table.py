@@ -66,10 +66,11 @@ RENAMED = {
         "load": "_compat.concepts:load",
         "save": "_compat.concepts:save",
     },
-    "study.datasets": {"class_of_folder": "_compat.study:class_of_folder"},
+    "study.datasets": {"cache_folder": "_utils.files:cache_folder", "class_of_folder": "_compat.study:class_of_folder"},
     "study.plan": {"Experiment": "experiments.registry:Experiment"},
     "study.runner": {"Study": "_compat.study:Study"},
     "study.tables": {"GROUPS": "_compat.study:GROUPS", "MOST_PANELS": "views.studies:MOST_PANELS"},
+    "views.concepts": {"local_explanation": "views.local:local_explanation"},
     "views.export": {"save_table": "_utils.tables:save_table"},
 }
 

@@ -39,3 +39,10 @@ def checked_destination(path: str | os.PathLike[str]) -> Path:
             f"Nothing can be written in {nearest} ({error.strerror}): choose another place."
         ) from error
     return real
+
+
+def cache_folder() -> Path:
+    """Where data sets and embedded phrases are kept."""
+    import pooch
+
+    return Path(os.environ.get("TRANCE_DATA") or pooch.os_cache("trance"))

@@ -3,10 +3,12 @@
 import hashlib
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from .. import bundled
+from .._utils.files import checked_destination
 from ..images import load_images
 from ..models import load_model
 from ..models.builders import WeightsUnavailable
@@ -33,10 +35,18 @@ def say(message: str) -> None:
 
 
 def reproduce(
-    names: Sequence[str], profile_name: str, data: Path | None, out: Path, scheduler: str | None = None
+    names: Sequence[str],
+    profile_name: str,
+    data: Path | None,
+    out: Path,
+    scheduler: str | None = None,
+    device: str | None = None,
 ) -> None:
     """Naming notebooks runs those alone, without the profile's study."""
     profile, out = load_profile(profile_name), out.expanduser().resolve()
+    if device is not None:
+        profile = replace(profile, parameters=profile.parameters | {"device": device})
+    checked_destination(out / "run.json")
     if scheduler is not None and (names or profile.study is None):
         raise ValueError("--scheduler runs a profile's study: choose a profile that has one, and name no notebooks.")
     listed = names or profile.run

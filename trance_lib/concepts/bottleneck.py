@@ -106,6 +106,19 @@ class Bottleneck:
         weights = torch.where(similarity != 0, contributions / similarity, slopes.sum(0))
         return Shares(contributions, weights, baseline, gap)
 
+    @torch.enable_grad()
+    def evidence(self, image: Activations, codes: Tensor, vectors: Tensor, origin: Tensor | None) -> Tensor:
+        """One image's real score, position by position, divided among the concepts that are there.
+
+        A position's part is its gradient times its activation, and is divided by the squared codes. Under a linear
+        head the parts add up to the score less the head's bias, whatever the concepts fail to rebuild.
+        """
+        rows = image.rows.clone().requires_grad_()
+        (gradient,) = torch.autograd.grad(self.score(image.head(rows)).sum(), rows)
+        parts = (gradient * (image.rows - (0 if origin is None else origin))).sum(1)
+        presence = (codes[0] * vectors.norm(dim=1)).square()
+        return parts @ (presence / presence.sum(1, keepdim=True).clamp(min=1e-30))
+
     def concept_vectors(self, rows: Tensor) -> Tensor:
         """concepts x channels"""
         return concept_vectors(self.reducer, rows)

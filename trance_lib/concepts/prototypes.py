@@ -1,19 +1,24 @@
 """For each concept, the training images that typify it and those that they leave out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..images.decoding import packed, unpacked
 from ..models.activations import Activations, to_maps
 from ..models.photos import Photo
+from .close_ups import close_up
 from .mmd_critic import rbf_kernel, select_criticisms, select_prototypes
 
 N_PROTOTYPES = 5
 N_CRITICISMS = 2
 MOST_CANDIDATES = 200
+FAINTEST = 0.15  # of the highest peak, for an example that is shown close up
+MOST_VIEWS = 100
 MOST_CANDIDATE_BYTES = 2**29  # with hundreds of concepts, each has fewer candidates
 
 
@@ -25,6 +30,13 @@ class Example:
     map: np.ndarray  # the concept's strength, h x w
     name: str | None  # these two are None in an explainer saved without pictures
     picture: np.ndarray | None
+    crop: bytes | None = field(default=None, repr=False)  # the close-up, from the original file
+
+    def close_up(self) -> Image.Image:
+        """The part of the image where the concept is. A file of format 1 has only the thumbnail to cut it from."""
+        if self.picture is None:
+            raise ValueError("This example was saved without its picture.")
+        return close_up(Image.fromarray(self.picture), self.map) if self.crop is None else unpacked(self.crop)
 
 
 @dataclass
@@ -36,10 +48,20 @@ class Gallery:
     criticisms: list[Example]
     ceiling: float  # the strength that a heat map draws in full red: the median peak where the concept is strong
     name: str = ""
+    clearest: list[Example] = field(default_factory=list)  # where the concept peaks highest, of different images
+    suggestion: str = ""  # a name that a model has given it
+    embeddings: dict[str, np.ndarray] = field(default_factory=dict, repr=False, compare=False)  # by that model
+
+    @property
+    def examples(self) -> list[Example]:
+        """Those that are shown close up: the clearest, or in a file of format 1 the prototypes."""
+        return self.clearest or self.prototypes
 
     @property
     def label(self) -> str:
-        """What figures call the concept."""
+        """What figures call the concept. A suggested name is marked as a model's."""
+        if self.suggestion and not self.name:
+            return f"{self.suggestion}? ({self.concept}, model-labelled)"
         return f"{self.name} ({self.concept})" if self.name else f"concept {self.concept}"
 
 
@@ -53,6 +75,7 @@ class Candidates:
         self._n_concepts, self._n_images = n_concepts, n_images
         self._photos: dict[int, Photo] = {}
         self._offers = 0
+        self._views: dict[int, Image.Image] = {}
 
     def offer(self, positions: Sequence[int], batch: Activations, codes: Tensor) -> None:
         """An image is described by its activations where the concept is."""
@@ -78,12 +101,20 @@ class Candidates:
         if not len(slots):
             return Gallery(concept, [], [], 0.0)
         kernel = rbf_kernel(self._descriptions[concept, slots])
-        prototypes = select_prototypes(kernel, N_PROTOTYPES)
-        criticisms = select_criticisms(kernel, prototypes, N_CRITICISMS)
+        typical = select_prototypes(kernel, N_PROTOTYPES)
+        odd = select_criticisms(kernel, typical, N_CRITICISMS)
         ceiling = float(np.quantile(self._maps[concept, slots].max((1, 2)), 0.5, method="lower"))
-        return Gallery(
-            concept, self._examples(concept, slots[prototypes]), self._examples(concept, slots[criticisms]), ceiling
-        )
+        prototypes, criticisms = (self._examples(concept, slots[chosen]) for chosen in (typical, odd))
+        return Gallery(concept, prototypes, criticisms, ceiling, clearest=self._clearest(concept, slots))
+
+    def _clearest(self, concept: int, slots: np.ndarray) -> list[Example]:
+        """By peak, without the copies of an image, and without those too faint to show the same thing."""
+        peaks = self._maps[concept, slots].max((1, 2))
+        different: dict[bytes, int] = {}
+        for i in np.argsort(-peaks, kind="stable")[: 4 * N_PROTOTYPES]:
+            if peaks[i] >= FAINTEST * peaks.max():
+                different.setdefault(self._photos[self._images[concept, slots[i]]].thumbnail.tobytes(), slots[i])
+        return self._examples(concept, np.array(list(different.values())[:N_PROTOTYPES]))
 
     def _make_room(self, channels: int, height: int, width: int) -> None:
         affordable = MOST_CANDIDATE_BYTES // (4 * self._n_concepts * (channels + height * width))
@@ -104,5 +135,17 @@ class Candidates:
         examples = []
         for image, strength in zip(self._images[concept, slots].tolist(), self._maps[concept, slots]):
             photo = self._photos[image]
-            examples.append(Example(image, strength, photo.name, photo.thumbnail))
+            crop = packed(close_up(self._view(image), strength))
+            examples.append(Example(image, strength, photo.name, photo.thumbnail, crop))
         return examples
+
+    def _view(self, image: int) -> Image.Image:
+        """Concepts share their examples, so the last few are kept. A file that has gone leaves its thumbnail."""
+        if image not in self._views:
+            if len(self._views) == MOST_VIEWS:
+                del self._views[next(iter(self._views))]
+            try:
+                self._views[image] = self._photos[image].view()
+            except OSError:
+                self._views[image] = Image.fromarray(self._photos[image].thumbnail)
+        return self._views[image]

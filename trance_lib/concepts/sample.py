@@ -28,7 +28,7 @@ class ImageSample:
     def of(cls, model: SplitModel, images: Images, seed: int) -> "ImageSample":
         """Choose the images to keep, and run those through the model."""
         images = as_set(model, images)
-        room = int(np.clip(MOST_BYTES_KEPT // model.bytes_an_image, LEAST_IMAGES_KEPT, MOST_IMAGES_KEPT))
+        room = room_for(model)
         if len(images) <= room:
             return cls(extract(model, images), ImageSet([]), np.arange(len(images)))
         shuffled = np.random.default_rng(seed).permutation(len(images))
@@ -38,6 +38,11 @@ class ImageSample:
     def batches(self) -> Iterator[Activations]:
         """All the images, in the order of `positions`."""
         return chain(self.kept.batches(), stream(self.kept.model, self.rest) if len(self.rest) else ())
+
+
+def room_for(model: SplitModel) -> int:
+    """How many images' activations may be held at once."""
+    return int(np.clip(MOST_BYTES_KEPT // model.bytes_an_image, LEAST_IMAGES_KEPT, MOST_IMAGES_KEPT))
 
 
 def fingerprints(activations: Activations) -> np.ndarray:

@@ -145,3 +145,15 @@ def _check_upper_bits(image: Image.Image, name: str, white: float | None) -> Non
             f"{name} is 16-bit colour that uses only part of its range, so would be nearly black: "
             f"save it with 8 bits, pass it as an array, or give white={FULL_RANGE} if it truly is dark."
         )
+
+
+def packed(picture: Image.Image) -> bytes:
+    """As a JPEG, for keeping thousands of pictures in memory."""
+    content = io.BytesIO()
+    picture.save(content, "JPEG", quality=90, subsampling=0)
+    return content.getvalue()
+
+
+def unpacked(content: bytes) -> Image.Image:
+    """Undo `packed`."""
+    return Image.open(io.BytesIO(content), formats=["JPEG"]).convert("RGB")

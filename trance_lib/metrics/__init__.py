@@ -4,6 +4,7 @@ from . import faith, relations
 from .deletion import deletion_scores
 from .evaluation import Measurement, evaluate, measure, null_controls, scorecard
 from .image_scores import Comparison, score
+from .intruder import intruder_scores
 from .ranking import ranking_scores
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "deletion_scores",
     "evaluate",
     "faith",
+    "intruder_scores",
     "measure",
     "null_controls",
     "ranking_scores",

@@ -133,6 +133,8 @@ def hub_loading(name: str) -> Iterator[Any]:
         if "trust_remote_code" in str(error):
             raise ValueError(f"{name} brings code of its own, which is never run: load it yourself.") from error
         raise ValueError(f"{name} cannot be used: {first_line(error)}") from error
+    except ImportError as error:
+        raise OSError(f"{name} needs more ({first_line(error)}): install this package's `names` extra.") from error
     except Exception as error:  # as for timm
         if Path(name).expanduser().is_dir() or name.startswith(("/", ".", "~")):
             raise OSError(f"{name} is no folder written by save_pretrained ({first_line(error)}).") from error

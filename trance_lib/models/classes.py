@@ -61,6 +61,10 @@ class Classes:
         labels = [self.label(i) for i in range(len(self))]
         return [f"not {labels[0]}", *labels] if len(self) == 1 else labels
 
+    def outcome_of(self, index: int) -> int:
+        """A class's place among `outcomes`."""
+        return index + (len(self) == 1)
+
     def label(self, index: int) -> str:
         """A class's short name."""
         return self.names[index].split(",")[0] if self.wordnet_ids else self.names[index]

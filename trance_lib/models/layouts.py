@@ -3,7 +3,7 @@
 One corner of the input is changed. The right reading of an output is the one that shows it in that corner of the map.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -21,49 +21,50 @@ CLEARLY_LOCAL = 1.5  # the changed corner moves so many times more than any othe
 def measure_layers(network: nn.Module, probe: Tensor) -> dict[str, Layer]:
     """Every layer by name, in the order in which they finish.
 
-    Deep in a network everything may have mixed. Such a layer is read like the earlier ones of its shape, or else
-    as its shape suggests.
+    Deep in a network everything may have mixed, and a wrong reading can look best by chance. So a layer is read
+    in the way that has been clearest for any layer of its kind; with no clear way, as its shape suggests.
     """
-    guessed, shapes = list_layers(network, probe), _shapes(network, probe)
-    inputs, calls = _with_changed_corners(probe[:1]), Counter[str]()
-    aspect = probe.shape[2] / probe.shape[3]
-    layers: dict[tuple[str, int], Layer] = {}
-    known: set[Layer] = set()
+    guessed, trials = list_layers(network, probe), _try_readings(network, probe)
+    clearest: dict[Layer, float] = defaultdict(float)
+    for readings in trials.values():
+        for reading, locality in readings.items():
+            clearest[_kind(reading)] = max(clearest[_kind(reading)], locality)
+    for kind, locality in list(clearest.items()):
+        if kind.grid and locality > CLEARLY_LOCAL:  # the next stage's tokens lie in the same way
+            halved = replace(kind, grid=(-(-kind.grid[0] // 2), -(-kind.grid[1] // 2)))
+            clearest[halved] = max(clearest[halved], CLEARLY_LOCAL)
+
+    convolutions = (layer for layer in guessed.values() if isinstance(network.get_submodule(layer.path), nn.Conv2d))
+    convolved, aspect = {layer.shape[1:] for layer in convolutions}, probe.shape[2] / probe.shape[3]
+    layers = {}
+    for name, readings in trials.items():
+        clear = [reading for reading in readings if clearest[_kind(reading)] >= CLEARLY_LOCAL]
+        if clear:
+            layers[name] = max(
+                clear, key=lambda reading: clearest[_kind(reading)] if reading.grid else readings[reading]
+            )
+        elif name in guessed and _is_plausible(guessed[name], convolved, aspect):
+            layers[name] = guessed[name]
+    return layers
+
+
+def _try_readings(network: nn.Module, probe: Tensor) -> dict[str, dict[Layer, float]]:
+    """For each call that gives one entry an image, how local each way of reading it is."""
+    shapes, calls, trials = _shapes(network, probe), Counter[str](), {}
 
     def measure(path: str, output: Any) -> None:
         calls[path] += 1
         tensor, axis = main_tensor(output), None
         if isinstance(tensor, Tensor) and tensor.is_floating_point():
             axis = _batch_axis(shapes.get((path, calls[path]), ()), tensor.shape, len(probe))
-        if axis is None:
-            return
-        flat = Layer(path, calls[path], tuple(tensor.select(axis, 0).shape), tokens_first=axis == 1)
-        readings = {reading: _locality(reading, tensor) for reading in _readings(flat, aspect)}
-        best = max(readings, key=readings.__getitem__, default=None)
-        if best is not None and readings[best] > CLEARLY_LOCAL:
-            known.add(_kind(best))
-        familiar = [reading for reading in readings if _kind(reading) in known]
-        if familiar:
-            layers[path, calls[path]] = max(familiar, key=readings.__getitem__)
-        elif axis == 0:
-            layers[path, calls[path]] = flat
+        if axis is not None:
+            flat = Layer(path, calls[path], tuple(tensor.select(axis, 0).shape), tokens_first=axis == 1)
+            readings = _readings(flat, probe.shape[2] / probe.shape[3])
+            trials[path, calls[path]] = {reading: _locality(reading, tensor) for reading in readings}
 
     with watching(network, measure):
-        network(inputs)
-
-    convolved = {
-        layer.shape[1:] for layer in guessed.values() if isinstance(network.get_submodule(layer.path), nn.Conv2d)
-    }
-    named = {}
-    for (path, call), layer in layers.items():
-        name = path if call == calls[path] else f"{path}@{call}"
-        if _kind(layer) in known:
-            named[name] = layer
-        elif name in guessed and (
-            guessed[name].grid or not guessed[name].is_spatial or _is_grid(guessed[name], convolved, aspect)
-        ):
-            named[name] = guessed[name]
-    return named
+        network(_with_changed_corners(probe[:1]))
+    return {path if call == calls[path] else f"{path}@{call}": found for (path, call), found in trials.items()}
 
 
 def _shapes(network: nn.Module, inputs: Tensor) -> dict[tuple[str, int], tuple[int, ...]]:
@@ -128,11 +129,16 @@ def _locality(reading: Layer, output: Tensor) -> float:
     return float((moved.diagonal() / (others + 0.01 * change.mean().cpu() + 1e-30)).min().nan_to_num())
 
 
-def _kind(layer: Layer) -> Layer:
-    """A reading, whatever the module and the number of channels."""
-    return replace(layer, path="", call=0, shape=layer.map_shape[1:] if layer.is_spatial else ())
+def _kind(reading: Layer) -> Layer:
+    """A reading, whatever the module and the number of channels. Of tokens, `shape` keeps how many are extra."""
+    _, height, width = reading.map_shape
+    shape = (reading.shape[reading.channels_first] - height * width,) if reading.grid else (height, width)
+    return replace(reading, path="", call=0, shape=shape)
 
 
-def _is_grid(layer: Layer, convolved: set[tuple[int, ...]], aspect: float) -> bool:
-    height, width = layer.map_shape[1:]
+def _is_plausible(guess: Layer, convolved: set[tuple[int, ...]], aspect: float) -> bool:
+    """Attention weights have a map's shape too, but not its proportions."""
+    if guess.grid or not guess.is_spatial:
+        return True
+    height, width = guess.map_shape[1:]
     return (height, width) in convolved or 0.5 <= height / width / aspect <= 2

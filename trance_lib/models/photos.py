@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from PIL import Image
 from torch import Tensor
 
 from ..images import Label
+from ..images.decoding import packed, unpacked
 from ..images.sources import Source
 from .framing import framed
 from .preprocessing import Preprocessing
@@ -55,11 +55,14 @@ class _Reader:
     def view(self) -> Image.Image:
         if self._origin.edits:
             return self._preprocess.picture(self())
-        if self._view is not None:
-            return Image.open(io.BytesIO(self._view))
-        inputs, original = self._decoded()
-        seen = self._preprocess.picture(inputs)
-        return seen if original is None else framed(self._preprocess, original, seen)
+        if self._view is None:
+            inputs, original = self._decoded()
+            seen = self._preprocess.picture(inputs)
+            view = seen if original is None else framed(self._preprocess, original, seen)
+            if view.size == seen.size:  # no sharper than the input, and as quick to read again as to keep
+                return view
+            self._view = packed(view)
+        return unpacked(self._view)
 
     def _decoded(self) -> tuple[Tensor, Image.Image | None]:
         preprocess = self._preprocess
@@ -72,12 +75,11 @@ class _Reader:
         return inputs, image
 
     def _keep(self, inputs: Tensor, original: Image.Image) -> None:
-        preprocess, content = self._preprocess, io.BytesIO()
+        preprocess = self._preprocess
         levels = (255 * preprocess.to_pixels(inputs)).round().byte()
         fits_a_byte = torch.allclose(preprocess.from_pixels(levels / 255), inputs, atol=1e-4)
         self._kept = levels if fits_a_byte else inputs
-        framed(preprocess, original, preprocess.picture(inputs)).save(content, "JPEG", quality=90)
-        self._view = content.getvalue()
+        self._view = packed(framed(preprocess, original, preprocess.picture(inputs)))
 
 
 @dataclass
@@ -87,8 +89,8 @@ class Photo:
     name: str
     read_input: Callable[[], Tensor]
     thumbnail: np.ndarray
-    # Rows that a sampler has cut from this photograph, through the model that made these activations.
-    samples: dict[object, Tensor] = field(default_factory=dict)
+    # What a sampler or a judge has cut from this photograph, for the model that made these activations.
+    samples: dict[object, Any] = field(default_factory=dict)
     origin: Origin | None = None
 
     @classmethod

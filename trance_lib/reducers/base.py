@@ -99,10 +99,10 @@ def checked_count(n_concepts: object) -> int:
 
 
 def checked_active(active: int | None, n_concepts: int) -> int:
-    """How many concepts one position may hold: by default 2 of up to 16, 3 of up to 64, and 4 of more."""
+    """How many concepts one position may hold: by default 1 of up to 16, 3 of up to 64, and 4 of more."""
     if active is not None and not (isinstance(active, numbers.Integral) and active >= 1):
         raise ValueError(f"active must be a whole number, 1 or more, not {active!r}.")
-    return min(active or 2 + (n_concepts > 16) + (n_concepts > 64), n_concepts)
+    return min(active or (1 if n_concepts <= 16 else 3 if n_concepts <= 64 else 4), n_concepts)
 
 
 def state_of(reducer: Any) -> dict[str, Tensor]:

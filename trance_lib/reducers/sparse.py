@@ -21,7 +21,7 @@ SWEEPS_IN_FITTING, SWEEPS_IN_ENCODING = 4, 24  # of least squares among a row's 
 class Sparse(LinearReducer):
     """Minimise ‖X − Z W‖² with Z ≥ 0 and at most `active` concepts in a row. W ≥ 0 unless the rows are signed."""
 
-    active: int | None = None  # by default 2, 3 or 4, growing with the number of concepts
+    active: int | None = None  # by default 1, 3 or 4, growing with the number of concepts
     cluster_rounds: int = 4  # of spherical k-means, to start from
     rounds: int = 5
 

@@ -1,5 +1,5 @@
 """`trance explain`: one self-contained page on what a model relies on."""
 
-from .page import write_report
+from .page import check_report, write_report
 
-__all__ = ["write_report"]
+__all__ = ["check_report", "write_report"]

@@ -1,63 +1,91 @@
-"""From a folder to the report's page."""
+"""From images to the report's page."""
 
-import base64
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import jinja2
-
-from .. import __version__
-from .._utils.files import write_atomically
-from ..explainer import Explainer
+from .._holder import checked_seed
+from .._utils.torch_state import plain_torch
+from ..images import load_images
+from ..methods import as_method
 from ..metrics import faith
 from ..models import SplitModel
-from ..views.concepts import example_pictures
-from ..views.pictures import Picture, as_jpeg, bessel_overlay
-from .sections import MOST_IMAGES, Section, class_groups, explain_group
+from ..models.activations import as_set
+from ..models.encoders import NAMER, load_namer
+from ..reducers.base import checked_count
+from .rendering import checked_page, render, write_page
+from .sections import class_groups, explain_group
+from .verdict import Verdict, verdict
 
 MAX_SECTIONS = 100
 
 
+class _Drawn(NamedTuple):
+    """All that is kept of a section, so that a hundred take little more memory than one."""
+
+    title: str
+    label: str
+    verdict: Verdict
+    html: str
+
+
+def check_report(out: Path, method: str, n_concepts: int | str | None, seed: int) -> Path:
+    """Refuse bad settings before a model or an image is read."""
+    as_method(method), checked_seed(seed)
+    if n_concepts not in (None, "auto"):
+        checked_count(n_concepts)
+    return checked_page(out)
+
+
+@plain_torch()
 def write_report(
     model: SplitModel,
-    folder: Path,
+    folder: Any,
     out: Path,
     target: str | int | None = None,
-    method: str = "aligned-nmf",
+    method: str = "sparse",
     n_concepts: int | str | None = None,
     seed: int = 0,
     say: Callable[[str], None] = print,
+    suggest_names: bool = False,
 ) -> None:
-    """Write `out` only once the whole page is made. A class folder that is too small is named in the page."""
-    Explainer(model, method, n_concepts, seed)  # refuses bad settings before any image is read
-    out = out.expanduser()
-    if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"The report is one web page, and {out} is no name for one: try --out report.html.")
+    """A section for each label of the images in `folder`, which may be anything that `load_images` takes.
+
+    `out` is written only once the whole page is made. An image that cannot be read, or a class that cannot be
+    explained, is left out and listed.
+    """
+    out, images = check_report(out, method, n_concepts, seed), load_images(folder)
+    as_set(model, images)
     asked = None if target is None else (model.classes.index(target), "the class that was asked for")
-    groups = class_groups(folder)
+    groups = class_groups(images)
     if len(groups) > MAX_SECTIONS:
-        raise ValueError(f"{folder} has {len(groups)} class folders, past the limit of {MAX_SECTIONS}: choose some.")
+        raise ValueError(f"The images have {len(groups)} classes, past the limit of {MAX_SECTIONS}: choose some.")
+    if suggest_names:
+        load_namer(NAMER, model.device)
 
-    sections: list[Section] = []
-    too_small = [title for title, images in groups.items() if len(images) < 2]
-    if len(too_small) == len(groups):
-        raise ValueError(f"Too few images in {folder}: concepts are what images share, so a class needs 2 at least.")
-    for number, (title, images) in enumerate(groups.items(), 1):
-        if title not in too_small:
-            say(f"[{number}/{len(groups)}] {title!a}: {len(images)} images")
-            named = model.classes.of_folder(title) if len(groups) > 1 else None
-            chosen = asked or (None if named is None else (named, "the class that the folder is named after"))
-            sections.append(explain_group(model, title, images, chosen, method, n_concepts, seed))
-
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
-    environment.globals.update(uri=_data_uri, overlay=bessel_overlay, example_pictures=example_pictures)
-    limits = {"most_images": MOST_IMAGES, "least_for_coherence": faith.MIN_IMAGES, "chance": faith.chance_coherence}
-    page = environment.get_template("template.html").render(
-        model=model, method=method, seed=seed, sections=sections, too_small=too_small, version=__version__, **limits
-    )
-    write_atomically(out, page.encode(errors="replace"))
+    sections: list[_Drawn] = []
+    left_out: dict[str, str] = {}
+    failure: Exception = ValueError()
+    for number, (title, own) in enumerate(groups.items(), 1):
+        say(f"[{number}/{len(groups)}] {title!a}: {len(own)} images")
+        said = len(left_out)
+        try:
+            section = explain_group(model, title, own, asked, method, n_concepts, seed, left_out)
+        except ValueError as error:
+            failure, left_out[title] = error, f"The class “{title}”. {error}"
+        else:
+            if suggest_names:
+                section.explainer.suggest_names()
+            found = verdict(section)
+            limits = {"least_for_coherence": faith.MIN_IMAGES, "chance": faith.chance_coherence}
+            html = render("section.html", section=section, verdict=found, number=len(sections) + 1, **limits)
+            sections.append(_Drawn(title, section.explainer.label, found, html))
+            for worry in found.worries:
+                say(f"  Warning: {worry}")
+        for reason in list(left_out.values())[said:]:
+            say(f"  Left out: {reason}")
+    if not sections:
+        raise failure
+    values = {"method": as_method(method).name, "seed": seed, "suggested": suggest_names}
+    write_page(out, render("report.html", model=model, sections=sections, left_out=left_out.values(), **values))
     say(f"The report is at {out}")
-
-
-def _data_uri(picture: Picture, side: int = 128) -> str:
-    return "data:image/jpeg;base64," + base64.b64encode(as_jpeg(picture, side)).decode()

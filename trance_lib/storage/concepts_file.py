@@ -102,27 +102,35 @@ def _add_galleries(header: dict[str, Any], arrays: Arrays, galleries: list[Galle
             {
                 "prototypes": [example.image for example in gallery.prototypes],
                 "criticisms": [example.image for example in gallery.criticisms],
+                "clearest": [example.image for example in gallery.clearest],
+                "suggestion": gallery.suggestion,
                 "ceiling": gallery.ceiling,
                 "name": gallery.name,
             }
         )
-        for example in gallery.prototypes + gallery.criticisms:
+        for example in gallery.prototypes + gallery.criticisms + gallery.clearest:
             arrays[f"maps/{gallery.concept}/{example.image}"] = example.map
             if pictures and example.picture is not None:
                 arrays[f"pictures/{example.image}"] = example.picture
                 header["names"][example.image] = example.name
+            if pictures and example.crop is not None:
+                arrays[f"close_ups/{gallery.concept}/{example.image}"] = np.frombuffer(example.crop, np.uint8)
 
 
 def _galleries(header: dict[str, Any], tensors: dict[str, Tensor]) -> list[Gallery]:
     def example(concept: int, image: int) -> Example:
         picture = tensors[f"pictures/{image}"].numpy() if f"pictures/{image}" in tensors else None
-        return Example(image, tensors[f"maps/{concept}/{image}"].numpy(), header["names"].get(str(image)), picture)
+        crop = tensors.get(f"close_ups/{concept}/{image}")
+        strength, name = tensors[f"maps/{concept}/{image}"].numpy(), header["names"].get(str(image))
+        return Example(image, strength, name, picture, None if crop is None else crop.numpy().tobytes())
 
     galleries = []
     for concept, about in enumerate(header["galleries"]):
         prototypes = [example(concept, image) for image in about["prototypes"]]
         criticisms = [example(concept, image) for image in about["criticisms"]]
-        galleries.append(Gallery(concept, prototypes, criticisms, about["ceiling"], about["name"]))
+        clearest = [example(concept, image) for image in about.get("clearest", [])]
+        names = {"name": about["name"], "suggestion": about.get("suggestion", "")}
+        galleries.append(Gallery(concept, prototypes, criticisms, about["ceiling"], clearest=clearest, **names))
     return galleries
 
 

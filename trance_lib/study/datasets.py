@@ -34,13 +34,6 @@ ARCHIVES = {
 }
 
 
-def cache_folder() -> Path:
-    """Where data sets are downloaded to."""
-    import pooch
-
-    return Path(os.environ.get("TRANCE_DATA") or pooch.os_cache("trance"))
-
-
 def download(name: str, folder: Path) -> Path:
     """Fetch, check and unpack an archive once. The data set's folder appears only when it is whole."""
     import pooch

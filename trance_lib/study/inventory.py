@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._utils.files import cache_folder
 from .._utils.messages import unknown
 from ..images import load_images
 from ..models import Classes, SplitModel
@@ -44,7 +45,7 @@ def download(plan: Plan, missing: Missing) -> Path:
     """Fetch the plan's data sets, and give the folder that holds them."""
     if not plan.download:
         raise ValueError("This profile downloads nothing: pass --data, a folder with one folder for each class.")
-    folder = datasets.cache_folder()
+    folder = cache_folder()
     folder.mkdir(parents=True, exist_ok=True)
     for name in plan.download:
         if name not in datasets.ARCHIVES:

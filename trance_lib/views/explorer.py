@@ -6,23 +6,36 @@ import io
 from collections.abc import Callable
 from functools import partial
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import ipywidgets as widgets
 import numpy as np
+from torch import Tensor
 
-from ..images import load_images, open_image
+from .._utils.messages import telling_names
+from ..images import ImageSet, load_images, open_image
 from ..models.activations import Activations, Images, extract
-from ..models.probabilities import log_probabilities
-from .concepts import example_pictures
-from .pictures import as_jpeg, bessel_overlay
-from .style import BLUE, GREY, RED
+from .close_ups import BESSEL, CLOSE_UP, gallery_tiles, in_image
+from .pictures import as_jpeg
+from .saving import SaveBar, file_name_for
+from .style import AGAINST, FOR
+from .upload import MAX_UPLOAD_BYTES, Upload
 
 if TYPE_CHECKING:
     from ..explainer import Explainer
     from ..explanation import Explanation
 
-MAX_UPLOAD_BYTES = 10_000_000  # the default limit of Jupyter's server on one message
+_WRAPPING = {"flex_flow": "row wrap", "align_items": "flex-start"}
+_LEGENDS = {
+    CLOSE_UP: "Each row shows a concept in this image, and then in others. Untick one to take it out of the network.",
+    BESSEL: "Each row is a concept in this image, then its prototypes: red is strong, blue moderate, grey absent.",
+}
+
+
+class _Seen(NamedTuple):
+    image: Activations
+    codes: Tensor
+    result: Explanation
 
 
 class Explorer(widgets.VBox):
@@ -30,51 +43,72 @@ class Explorer(widgets.VBox):
 
     def __init__(self, explainer: Explainer, images: Images | None = None) -> None:
         self.explainer, self.switched_off = explainer, set[int]()
+        self._concepts = explainer.fitted  # those that are on show
         self._sources = _sources(images)
-        self._seen: dict[int, tuple[Activations, Any, Explanation]] = {}
+        self._seen: dict[int, _Seen] = {}
         self._rows: list[widgets.Widget] = []
 
         self.choice = widgets.Dropdown(options=self._options(), description="Image")
-        self.upload = widgets.FileUpload(accept="image/*", tooltip=f"Up to {MAX_UPLOAD_BYTES // 10**6} MB")
+        self.upload = Upload()
         count = len(explainer.galleries)
         self.shown = widgets.IntSlider(min(6, count), 1, count, description="Concepts", continuous_update=False)
-        self.path = widgets.Text("explainer.trance", description="File")
-        self.save = widgets.Button(description="Save with names")
-        self.message, self.prediction, self.concepts = widgets.HTML(), widgets.HTML(), widgets.VBox()
+        self.heat_maps = widgets.Checkbox(description="TraNCE's heat maps", indent=False, layout={"width": "auto"})
+        self._saving = SaveBar(file_name_for(explainer.label), explainer.save)
+        self.path, self.save = self._saving.path, self._saving.save
+        self.message, self.prediction, self._legend = widgets.HTML(), widgets.HTML(), widgets.HTML()
+        self.concepts = widgets.VBox()
         self.picture = widgets.Image(format="jpeg", layout={"display": "none", "margin": "0 20px 8px 0"})
-        wrapping = {"flex_flow": "row wrap", "align_items": "flex-start"}
-        bars = [self.choice, self.upload, self.shown], [self.picture, self.prediction], [self.path, self.save]
-        top, middle, bottom = (widgets.HBox(bar, layout=wrapping) for bar in bars)
-        legend = widgets.HTML("Each row shows a concept in this image, and then its prototypes.")
-        super().__init__([top, self.message, middle, legend, self.concepts, bottom])
+        top = widgets.HBox([self.choice, self.upload, self.shown, self.heat_maps], layout=_WRAPPING)
+        middle = widgets.HBox([self.picture, self.prediction], layout=_WRAPPING)
+        super().__init__([top, self.message, middle, self._legend, self.concepts, self._saving])
 
         self.choice.observe(self._guarded(self._show_image), "value")
         self.shown.observe(self._guarded(self._list_concepts), "value")
+        self.heat_maps.observe(self._guarded(self._list_concepts), "value")
         self.upload.observe(self._guarded(self._add_upload), "value")
-        self.save.on_click(self._guarded(self._save))
+        self.save.on_click(self._guarded(lambda: None))  # what is saved must be what is on show
         if self._sources:
             self._guarded(self._show_image)(None)
         else:
             self.message.value = "Upload an image to begin."
 
-    def _guarded(self, action: Callable[[], None]) -> Callable[[Any], None]:
-        """Jupyter hides a callback's exception in its log."""
+    def _guarded(self, action: Callable[[], None], on_a_row: bool = False) -> Callable[[Any], None]:
+        """Jupyter hides a callback's exception in its log. An action on a row of an earlier fit is dropped."""
 
         def callback(_event: Any) -> None:
             self.message.value = ""
             try:
-                action()
+                refitted = self._follow_a_new_fit()
+                if not (refitted and on_a_row):
+                    action()
             except Exception as error:
-                self.message.value = f'<p role="alert" style="color:{RED}">{escape(str(error))}</p>'
+                self.message.value = f'<p role="alert"><b>⚠ {escape(str(error))}</b></p>'
 
         return callback
+
+    def _follow_a_new_fit(self) -> bool:
+        if self.explainer.fitted is self._concepts:
+            return False
+        self._concepts = self.explainer.fitted
+        self._seen.clear()
+        self._saving.forget(file_name_for(self.explainer.label))
+        self.shown.max = len(self._concepts.galleries)
+        self._show_image()
+        self.message.value = '<p role="status">The explainer has been fitted again. These are its new concepts.</p>'
+        return True
 
     def _options(self) -> list[tuple[str, int]]:
         return [(name, i) for i, (name, _) in enumerate(self._sources)]
 
     def _add_upload(self) -> None:
         for file in self.upload.value:
-            self._sources.append((file["name"], open_image(io.BytesIO(file["content"]), file["name"])))
+            if file.get("size", 0) > MAX_UPLOAD_BYTES:
+                raise ValueError(f"{file['name']} is past the limit of {MAX_UPLOAD_BYTES // 10**6} MB: scale it down.")
+            preprocess = self.explainer.model.preprocess
+            options: dict[str, Any] = {"least_side": preprocess.least_side, "keep_alpha": preprocess.reads_alpha}
+            picture, name = open_image(io.BytesIO(file["content"]), file["name"], **options), file["name"]
+            taken = any(name == other for other, _ in self._sources)
+            self._sources.append((f"{name} (upload {len(self._sources) + 1})" if taken else name, ImageSet([picture])))
             with self.choice.hold_trait_notifications():
                 self.choice.options = self._options()
             self.choice.value = len(self._sources) - 1
@@ -86,38 +120,46 @@ class Explorer(widgets.VBox):
         self.picture.layout.display, self.prediction.value, self.concepts.children = "none", "", []
         if index not in self._seen:
             image = extract(self.explainer.model, self._sources[index][1])
-            self._seen[index] = image, self.explainer.bottleneck.encode(image), self.explainer.explain(image)
-        self.picture.value, self.picture.layout.display = as_jpeg(self._seen[index][2].picture, 200), None
+            self._seen[index] = _Seen(image, self.explainer.bottleneck.encode(image), self.explainer.explain(image))
+        result = self._seen[index].result
+        self.picture.value, self.picture.layout.display = as_jpeg(result.sharp_picture or result.picture, 200), None
         self.switched_off.clear()
         self._list_concepts()
 
     def _list_concepts(self) -> None:
+        """A concept that is switched off stays in the list, however few are asked for."""
         if self.choice.value not in self._seen:
             return
-        result = self._seen[self.choice.value][2]
-        self.switched_off &= set(result.ranking[: self.shown.value].tolist())
+        result, view = self._seen[self.choice.value].result, BESSEL if self.heat_maps.value else CLOSE_UP
+        listed = [
+            c for rank, c in enumerate(result.ranking.tolist()) if rank < self.shown.value or c in self.switched_off
+        ]
         old, self._rows = self._rows, []
-        self.concepts.children = [self._row(result, int(concept)) for concept in result.ranking[: self.shown.value]]
+        self._legend.value = _LEGENDS[view]
+        self.concepts.children = [self._row(result, concept, view) for concept in listed]
         for widget in old:
             widget.close()
         self._predict()
 
-    def _row(self, result: Explanation, concept: int) -> widgets.Widget:
+    def _row(self, result: Explanation, concept: int, view: str) -> widgets.Widget:
         gallery, value = result.galleries[concept], result.contributions[concept]
-        on = concept not in self.switched_off
-        switch = widgets.Checkbox(on, description=f"concept {concept}", indent=False, layout={"width": "150px"})
-        name = widgets.Text(gallery.name, placeholder="name it", layout={"width": "150px"})
-        share = widgets.HTML(f'<b style="color:{RED if value > 0 else BLUE}">{value:+.2f}</b> to the logit')
-        switch.observe(self._guarded(partial(self._switch, concept, switch)), "value")
-        name.observe(self._guarded(lambda: self.explainer.name_concept(concept, name.value)), "value")
-        here = bessel_overlay(result.picture, result.maps[concept], gallery.ceiling)
-        pictures = [
-            picture for picture in [here, *example_pictures(gallery.prototypes, gallery)] if picture is not None
+        on, narrow = concept not in self.switched_off, {"width": "170px"}
+        switch = widgets.Checkbox(on, description=f"concept {concept}", indent=False, layout=narrow)
+        hint = f"{gallery.suggestion}? (model-labelled)" if gallery.suggestion else "name it"
+        name = widgets.Text(gallery.name, placeholder=hint, layout=narrow)
+        present = result.maps[concept].any()
+        effect = f'<b style="color:{FOR if value > 0 else AGAINST}">{value:+.2f}</b> to the logit'
+        share = widgets.HTML(effect if present else "not in this image")
+        switch.observe(self._guarded(partial(self._switch, concept, switch), on_a_row=True), "value")
+        name.observe(self._guarded(lambda: self.explainer.name_concept(concept, name.value), on_a_row=True), "value")
+        here = in_image(result.sharp_picture or result.picture, result.maps[concept], gallery, view)
+        pictures = [picture for picture in [here, *gallery_tiles(gallery, view)] if picture is not None]
+        tiles = [
+            widgets.Image(value=as_jpeg(picture, 192), format="jpeg", layout={"width": "112px"}) for picture in pictures
         ]
-        tiles = [widgets.Image(value=as_jpeg(picture, 96), format="jpeg") for picture in pictures]
-        tiles[0].layout.margin = "2px 16px 2px 2px"
+        tiles[0].layout.margin, tiles[0].layout.visibility = "2px 16px 2px 2px", None if present else "hidden"
         controls = widgets.VBox([switch, name, share])
-        row = widgets.HBox([controls, *tiles], layout={"flex_flow": "row wrap", "align_items": "flex-start"})
+        row = widgets.HBox([controls, *tiles], layout=_WRAPPING)
         self._rows += [switch, name, share, *tiles, controls, row]
         return row
 
@@ -127,30 +169,26 @@ class Explorer(widgets.VBox):
 
     def _predict(self) -> None:
         image, codes, result = self._seen[self.choice.value]
-        bottleneck, classes = self.explainer.bottleneck, self.explainer.model.classes
+        bottleneck, model = self.explainer.bottleneck, self.explainer.model
         logits = bottleneck.without(image, codes, sorted(self.switched_off))
-        before, after = (log_probabilities(x)[0, -len(classes) :].exp().cpu().numpy() for x in (image.logits, logits))
-        listed = dict.fromkeys([bottleneck.target, *np.argsort(-before)[:2], *np.argsort(-after)[:3]])
-        bar = '<td><div style="width:{:.0f}px;height:12px;background:{}"></div></td></tr>'
+        before, after = (model.probabilities(own)[0].cpu().numpy() for own in (image.logits, logits))
+        listed = [model.classes.outcome_of(bottleneck.target), *np.argsort(-before)[:2], *np.argsort(-after)[:3]]
         rows = "".join(
-            f"<tr><td>{escape(classes.label(i))}</td><td align=right>{before[i]:.1%}</td>"
+            f"<tr><td>{escape(model.classes.outcomes[i])}</td><td align=right>{before[i]:.1%}</td>"
             f"<td align=right>→ {after[i]:.1%}</td>"
-            + bar.format(140 * after[i], RED if i == bottleneck.target else GREY)
-            for i in listed
+            # The colour of the text, which every theme keeps readable.
+            f'<td><div style="width:{140 * after[i]:.0f}px;height:12px;background:currentColor"></div></td></tr>'
+            for i in dict.fromkeys(listed)
         )
         self.prediction.value = (
+            f"<p>The network says <b>{escape(result.predicted)}</b>, {result.probability:.0%}.</p>"
             f'<p class="trance-logit">Logit of <b>{escape(result.label)}</b>: {result.logit:.2f} → '
             f"<b>{float(bottleneck.score(logits)):.2f}</b> with {len(self.switched_off)} switched off</p>"
             f'<table style="border-spacing:10px 0;border-collapse:separate;line-height:1.6">{rows}</table>'
         )
 
-    def _save(self) -> None:
-        self.explainer.save(self.path.value)
-        self.message.value = f"Saved to {escape(self.path.value)}."
 
-
-def _sources(images: Images | None) -> list[tuple[str, Any]]:
-    if isinstance(images, Activations):
-        return [(photo.name, images[i]) for i, photo in enumerate(images.photos)]
-    found = load_images([] if images is None else images)
-    return [(path.name, path) if path else (f"image {i}", found[i]) for i, path in enumerate(found.paths)]
+def _sources(images: Images | None) -> list[tuple[str, Activations | ImageSet]]:
+    found = images if isinstance(images, Activations) else load_images([] if images is None else images)
+    paths = [photo.path for photo in found.photos] if isinstance(found, Activations) else found.paths
+    return [(name, found[i : i + 1]) for i, name in enumerate(telling_names(paths))]

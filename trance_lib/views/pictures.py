@@ -1,7 +1,6 @@
 """Heat maps laid over photographs, and grids of such pictures."""
 
 import io
-import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
 from .bessel import bessel_map
+from .lettering import wrapped
 from .style import HEAT, WIDTH, blank, panels, styled
 
 Picture = Image.Image | np.ndarray
@@ -57,17 +57,18 @@ def masked(picture: Picture, strength: np.ndarray, threshold: float = 0.5) -> np
 def grid(rows: Mapping[str, Sequence[Picture | None]], titles: Sequence[str] = (), title: str = "") -> Figure:
     """A labelled row of pictures for each entry, under column titles."""
     columns = max(len(titles), 1, *map(len, rows.values()))
-    side = min(1.45, (WIDTH - 0.9) / columns)
+    longest = max((len(line) for label in rows for line in wrapped(label).split("\n")), default=0)
+    margin = 0.2 + 0.072 * longest if longest else 0
+    side = min(1.45, (WIDTH - margin) / columns)
     extra = 0.1 + 0.16 * max((text.count("\n") + 1 for text in titles), default=0) + 0.25 * bool(title)
-    figure, axes = panels(len(rows), columns, len(rows) * side + extra, columns * side + 0.9 * any(rows))
+    figure, axes = panels(len(rows), columns, len(rows) * side + extra, columns * side + margin)
     _close_up(figure)
     for row, (label, pictures) in zip(axes, rows.items()):
         for panel, picture in zip(row, [*pictures, *[None] * columns]):
             blank(panel)
             if picture is not None:
                 panel.imshow(picture)
-        wrapped = "\n".join(textwrap.fill(line, 16) for line in label.split("\n"))
-        row[0].set_ylabel(wrapped, rotation=0, ha="right", va="center")
+        row[0].set_ylabel(wrapped(label), rotation=0, ha="right", va="center")
     for panel, text in zip(axes[0], titles):
         panel.set_title(text, fontsize=7.5)
     if title:

@@ -10,8 +10,11 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from .lettering import find_fonts
+
 WIDTH = 7.2  # inches: two columns of a journal page
 BLUE, RED, GREY, LIGHT = "#1f5fbf", "#d62f27", "#3d3d3d", "#a6a6a6"
+FOR, AGAINST = "#0a9a74", "#c77c02"  # red and blue are taken by the heat maps; these two show on light and on dark
 PALETTE = (BLUE, RED, "#e69f00", "#009e73", "#8e5db3", "#56b4e9", "#8c564b", "#cc79a7")
 HEAT = LinearSegmentedColormap.from_list("trance", ["#303030", "#1f4fff", "#ff1a0d"])  # the paper's colours
 
@@ -43,6 +46,7 @@ def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
             figure = draw(*args, **kwargs)
             for axes in figure.axes:  # ticks are made on demand, which would be after the style has ended
                 axes.tick_params(labelsize=7.5)
+            find_fonts(figure)
             return figure
 
     return in_style

@@ -1,0 +1,46 @@
+"""Pages from templates. Whatever is put in is escaped, and pictures are part of the page."""
+
+import base64
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from .. import __version__
+from .._utils.files import checked_destination, write_atomically
+from ..views import close_ups
+from ..views.pictures import Picture, as_jpeg
+
+
+def render(template: str, **values: Any) -> Markup:
+    """A file of templates/, filled in."""
+    return Markup(_environment().get_template(template).render(values))
+
+
+def checked_page(out: Path) -> Path:
+    """Refuse a place where no page can go, before the work of making it."""
+    out = Path(out).expanduser()
+    if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"The report is one web page, and {out} is no name for one: try --out report.html.")
+    checked_destination(out)
+    return out
+
+
+def write_page(out: Path, page: str) -> None:
+    """A file name that is not valid text shows with a question mark."""
+    write_atomically(out, page.encode(errors="replace"))
+
+
+def data_uri(picture: Picture, side: int = 160) -> str:
+    """A picture as the source of an img."""
+    return "data:image/jpeg;base64," + base64.b64encode(as_jpeg(picture, side)).decode()
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    options: dict[str, Any] = {"autoescape": True, "trim_blocks": True, "undefined": jinja2.StrictUndefined}
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__), **options)
+    environment.globals.update(uri=data_uri, close_ups=close_ups, version=__version__, zip=zip)
+    return environment
