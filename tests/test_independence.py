@@ -60,7 +60,7 @@ def test_explainers_of_two_models_are_each_scored_on_their_own(model, fit, held)
 
 
 def test_concepts_are_chosen_by_mask_and_by_name(model, fit, held):
-    explainer = tl.Explainer(model, "ice-nmf", 4).fit(fit, 0)
+    explainer = tl.Explainer(model, "ice-nmf", 4).fit(fit, 1)
     moved = next(concept for row, concept in enumerate(explainer.concepts().index) if row != concept)
     explainer.name_concept(moved, "sky")
     table, expected, mask = explainer.concepts(), explainer.without([moved], held), np.arange(4) == moved

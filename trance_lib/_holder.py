@@ -11,7 +11,7 @@ import torch
 from ._utils.torch_state import plain_torch
 from .concepts.bottleneck import encode
 from .concepts.fitting import Fit, fit_concepts
-from .concepts.naming import Suggestion, Vocabulary, embedded_close_ups, read_vocabulary, suggestions
+from .concepts.naming import Vocabulary, embedded_close_ups, name_galleries, read_vocabulary
 from .concepts.prototypes import Gallery
 from .concepts.record import Concepts
 from .concepts.sample import ImageSample
@@ -72,9 +72,7 @@ class ConceptHolder:
 
     def name_concept(self, concept: Concept, name: str) -> None:
         """The name shows in every figure, stands for the number, and is saved. An empty one takes it back."""
-        if not isinstance(name, str) or len(name) > MAX_NAME_LENGTH:
-            raise ValueError(f"A concept's name is text of at most {MAX_NAME_LENGTH} characters.")
-        self.galleries[concept_number(concept, self.galleries)].name = " ".join(name.split())
+        self.galleries[concept_number(concept, self.galleries)].name = checked_name(name)
 
     def suggest_names(
         self, vocabulary: Vocabulary | None = None, concepts: Selection | None = None, model: str | Path = NAMER
@@ -86,17 +84,16 @@ class ConceptHolder:
         """
         import pandas as pd
 
-        phrases = read_vocabulary(vocabulary)
-        chosen = range(len(self.galleries)) if concepts is None else concept_numbers(concepts, self.galleries)
+        phrases, galleries = read_vocabulary(vocabulary), self.galleries
+        chosen = range(len(galleries)) if concepts is None else concept_numbers(concepts, galleries)
         # A phrase is judged against how well it fits other concepts, so a dozen are always looked at.
-        seen = list(dict.fromkeys([*chosen, *self.fitted.by_presence()]))[: max(12, len(chosen))]
-        namer = load_namer(str(model), self.model.device)
-        close_ups = embedded_close_ups([self.galleries[concept] for concept in seen], namer)
-        found, rows = suggestions(close_ups, phrases, namer.embed_phrases(phrases)), {}
-        for concept in chosen:
-            gallery, best = self.galleries[concept], found.get(concept, Suggestion("", 0.0))
-            gallery.suggestion = best.phrase if best.is_sure else ""
-            rows[concept] = {"name": gallery.name, "model_labelled": gallery.suggestion, "agreement": best.agreement}
+        others = [concept for concept in self.fitted.by_presence() if concept not in chosen][: max(12 - len(chosen), 0)]
+        named, beside = ([galleries[concept] for concept in part] for part in (chosen, others))
+        agreements = name_galleries(named, phrases, load_namer(str(model), self.model.device), beside)
+        rows = {
+            gallery.concept: {"name": gallery.name, "model_labelled": gallery.suggestion, "agreement": agreement}
+            for gallery, agreement in zip(named, agreements)
+        }
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("concept")
 
     def search(self, phrase: str, model: str | Path = NAMER) -> pd.DataFrame:
@@ -151,3 +148,10 @@ def checked_seed(seed: object) -> int:
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**31:
         raise ValueError(f"The seed must be a whole number from 0 to {2**31 - 1}, not {seed!r}.")
     return int(seed)
+
+
+def checked_name(name: object) -> str:
+    """On one line."""
+    if not isinstance(name, str) or len(name) > MAX_NAME_LENGTH:
+        raise ValueError(f"A concept's name is text of at most {MAX_NAME_LENGTH} characters.")
+    return " ".join(name.split())

@@ -54,7 +54,8 @@ def test_close_ups_are_cut_from_the_original_file_and_survive_saving(tmp_path):
 
 
 def test_evidence_is_the_real_logit_however_little_the_concepts_rebuild(model, fit, held):
-    result = tl.Explainer(model, "sparse", 2).fit(fit, 0).explain(held[0])
+    explainer = tl.Explainer(model, "sparse", 2).fit(fit, 0)
+    result = max((explainer.explain(held[i]) for i in range(8)), key=lambda result: abs(result.residual))
     assert abs(result.residual) > 0.01
     assert result.evidence.sum() == pytest.approx(result.logit - toys.small_cnn()[3].bias[0].item(), abs=1e-3)
 

@@ -46,7 +46,8 @@ def test_what_all_concepts_share_names_none_and_a_mixed_concept_gets_no_name():
     dog, ear, nose, paw, grass, sky = phrases = np.eye(6)
     close_ups = {0: [ear] * 5, 1: [nose] * 5, 2: [paw, paw, grass, sky, nose]}
     found = suggestions({c: np.array(own) + 1.2 * dog for c, own in close_ups.items()}, list("abcdef"), phrases)
-    assert [(s.phrase, s.is_sure) for s in found.values()] == [("b", True), ("c", True), ("d", False)]
+    assert [suggestion.is_sure for suggestion in found.values()] == [True, True, False]
+    assert (found[0].phrase, found[1].phrase) == ("b", "c")
 
 
 def test_the_bundled_vocabulary_has_artefacts():

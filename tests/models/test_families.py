@@ -54,7 +54,7 @@ SMALL = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "i
 TINY = {"img_size": 96, "depth": 3}
 FAMILIES = {  # how to build it, the input's side, the end of the default layer's name, and the map's side
     "timm ResNet": (of_timm("resnet10t"), 128, "layer4", 4),
-    "timm EfficientNet": (of_timm("efficientnet_lite0"), 128, "bn2", 4),
+    "timm EfficientNet": (of_timm("efficientnet_lite0"), 256, "bn2", 8),
     "timm RegNet": (of_timm("regnetx_002"), 128, "final_conv", 4),
     "timm ConvNeXt": (of_timm("convnext_atto"), 128, "norm_pre", 4),
     "timm PoolFormer": (of_timm("poolformer_s12"), 128, "stages", 4),

@@ -1,4 +1,4 @@
-"""Shortcuts: planting one whose place is known, and checking that a concept finds it."""
+"""The parts of an audit, and shortcuts to plant so that the right answer is known. `trance_lib.Audit` joins them."""
 
 from .marks import Mark, on_the_mark
 from .planting import Planted

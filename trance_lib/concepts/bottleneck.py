@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import torch
+from numpy.polynomial.legendre import leggauss
 from torch import Tensor
 
 from ..models.activations import BATCH_SIZE, Activations
@@ -92,7 +92,7 @@ class Bottleneck:
         add up to the change in the score. Under a linear decoder and head it is the same all along.
         """
         baseline, reached = self.score(self.logits(image, torch.cat([0 * codes, codes]))).tolist()
-        for points, widths in self._quadratures(image):
+        for points, widths in self._quadratures(image, codes):
             slopes = self._mean_slopes(image, codes, points.to(codes), widths.to(codes))
             contributions = (slopes * codes[0].cpu()).sum(0)
             gap, size = reached - baseline - float(contributions.sum()), float(contributions.abs().sum())
@@ -123,21 +123,30 @@ class Bottleneck:
         """concepts x channels"""
         return concept_vectors(self.reducer, rows)
 
-    def _quadratures(self, image: Activations) -> Iterator[tuple[Tensor, Tensor]]:
-        """Points on the path with their widths, more of them each time."""
+    def _quadratures(self, image: Activations, codes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Points on the path with their widths, more of them each time. Both are points x positions, or x 1."""
         if image.model.has_tokens and not self.is_linear(image):
-            points, widths = map(torch.from_numpy, np.polynomial.legendre.leggauss(TRANSFORMER_NODES))
-            yield (points + 1) / 2, widths / 2
+            yield self._turning_evenly(codes)
             return
         for steps in (1,) if self.is_linear(image) else PATH_STEPS:
-            yield (torch.arange(steps) + 0.5) / steps, torch.full((steps,), 1 / steps)
+            yield (torch.arange(steps)[:, None] + 0.5) / steps, torch.full((steps, 1), 1 / steps)
+
+    def _turning_evenly(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """Layer norm sees a token's direction alone, and a token that ends ten times as long as it began would have
+        turned within the first tenth of its path. So each token goes at the pace at which it turns evenly."""
+        nodes, widths = (torch.tensor(part).to(codes)[:, None] for part in leggauss(TRANSFORMER_NODES))
+        turned = (nodes + 1) / 2
+        start, end = (self.reducer.decode(scale * codes[0]).std(1) for scale in (0, 1))
+        growth = torch.where((start > 0) & (end > 0), end / start, 1)
+        scale = turned + (1 - turned) * growth
+        return turned / scale, widths / 2 * growth / scale**2
 
     def _mean_slopes(self, image: Activations, codes: Tensor, points: Tensor, widths: Tensor) -> Tensor:
         """positions x concepts, on the processor, since not every device has float64."""
         at_once = max(1, min(ROWS_AT_ONCE // codes.shape[1], 32 if image.model.head_is_linear else 4))
         total = torch.zeros_like(codes[0])
         for some_points, their_widths in zip(points.split(at_once), widths.split(at_once)):
-            total += (self.gradients(image, some_points[:, None, None] * codes) * their_widths[:, None, None]).sum(0)
+            total += (self.gradients(image, some_points[..., None] * codes) * their_widths[..., None]).sum(0)
         return total.cpu().double()
 
 

@@ -47,7 +47,7 @@ def read_vocabulary(vocabulary: Vocabulary | None) -> list[str]:
 
 
 def embedded_close_ups(galleries: Sequence[Gallery], namer: Namer) -> dict[int, np.ndarray]:
-    """close-ups x width, for each concept that has any. A gallery remembers them."""
+    """close-ups x width, for each gallery that has any, by its place among them. A gallery remembers them."""
     shown = [gallery for gallery in galleries if gallery.examples and gallery.examples[0].picture is not None]
     if not shown:
         raise ValueError(
@@ -55,7 +55,9 @@ def embedded_close_ups(galleries: Sequence[Gallery], namer: Namer) -> dict[int, 
         )
     for gallery in progress([gallery for gallery in shown if namer.name not in gallery.embeddings], "Close-ups"):
         gallery.embeddings[namer.name] = namer.embed_pictures([example.close_up() for example in gallery.examples])
-    return {gallery.concept: gallery.embeddings[namer.name] for gallery in shown}
+    return {
+        i: gallery.embeddings[namer.name] for i, gallery in enumerate(galleries) if namer.name in gallery.embeddings
+    }
 
 
 def suggestions(close_ups: dict[int, np.ndarray], phrases: list[str], embedded: np.ndarray) -> dict[int, Suggestion]:
@@ -70,3 +72,15 @@ def suggestions(close_ups: dict[int, np.ndarray], phrases: list[str], embedded: 
         ranks = (fits > fits[:, [best]]).sum(1)
         found[concept] = Suggestion(phrases[best], float((ranks < top).sum() / max(len(own), 3)))
     return found
+
+
+def name_galleries(
+    galleries: Sequence[Gallery], vocabulary: Vocabulary | None, namer: Namer, beside: Sequence[Gallery] = ()
+) -> list[float]:
+    """Give each its suggestion, or none where it is unsure. Those `beside` them only show what is usual."""
+    phrases = read_vocabulary(vocabulary)
+    found = suggestions(embedded_close_ups([*galleries, *beside], namer), phrases, namer.embed_phrases(phrases))
+    best = [found.get(i, Suggestion("", 0.0)) for i in range(len(galleries))]
+    for gallery, suggestion in zip(galleries, best):
+        gallery.suggestion = suggestion.phrase if suggestion.is_sure else ""
+    return [suggestion.agreement for suggestion in best]

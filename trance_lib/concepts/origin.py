@@ -1,8 +1,8 @@
 """What stands for "no concept" in a network that ignores the scale of its activations.
 
 Layer norm makes a faint copy of a map count as much as the map. The logit then jumps as soon as a path leaves zero,
-and no integral along it can say which concept did that. Such a layer's concepts start from the mean row of
-unrelated photographs instead.
+and no integral along it can say which concept did that. Such a layer's concepts start from the median row of
+unrelated photographs instead. The mean would follow the few tokens that are ten times as long as the rest.
 """
 
 from weakref import WeakKeyDictionary
@@ -23,7 +23,7 @@ _found: WeakKeyDictionary[SplitModel, Tensor | None] = WeakKeyDictionary()
 def neutral_row(model: SplitModel) -> Tensor | None:
     """None where zero serves."""
     if model not in _found:
-        _found[model] = _mean_row(model) if _ignores_scale(model) else None
+        _found[model] = _median_row(model) if _ignores_scale(model) else None
     return _found[model]
 
 
@@ -37,7 +37,12 @@ def _ignores_scale(model: SplitModel) -> bool:
     return bool(maps.min() < 0 and (faint - whole).norm() < 0.5 * (nothing - whole).norm())
 
 
-def _mean_row(model: SplitModel) -> Tensor:
+def _median_row(model: SplitModel) -> Tensor:
     everything = load_images(bundled.MONUMENTS)
     photographs = everything[:: len(everything) // N_PHOTOGRAPHS][:N_PHOTOGRAPHS]
-    return extract(model, [model.preprocess.stand_in(picture) for picture in photographs]).rows.mean(0)
+    return (
+        extract(model, [model.preprocess.stand_in(picture) for picture in photographs])
+        .rows.cpu()
+        .median(0)
+        .values.to(model.device)
+    )

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from .. import bundled
+from ..images import ImageSet
 from ..models import SplitModel
 from ..models.activations import Activations, Images, extract
 
@@ -24,6 +25,7 @@ class HeldOutTrial:
     target: int
     labelled: bool = False  # whether the images truly are of the target class
     fitted: dict[object, Any] = field(default_factory=dict, repr=False)  # explainers that experiments share
+    rivals: dict[str, ImageSet] = field(default_factory=dict, repr=False)  # all the images of other classes, by name
 
     @cached_property
     def fit(self) -> Activations:

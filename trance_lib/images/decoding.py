@@ -24,6 +24,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+STORED_PIXELS = "stored_pixels"  # in a picture's info: how large its file is, whatever size it was decoded at
 
 
 class UnknownWhite(ValueError):
@@ -50,9 +51,12 @@ def open_image(
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
             with Image.open(source, formats=readable_formats()) as image:
                 _check_size(image, name)
+                stored_pixels = image.width * image.height
                 if least_side:
                     image.draft(None, (least_side, least_side))
-                return _upright(image, name, white, keep_alpha)
+                picture = _upright(image, name, white, keep_alpha)
+                picture.info[STORED_PIXELS] = stored_pixels
+                return picture
     except Image.DecompressionBombError as error:
         raise ValueError(_too_large(name)) from error
     except FileNotFoundError as error:

@@ -15,7 +15,7 @@ from ..concepts.origin import neutral_row
 from ..concepts.sample import fingerprints
 from ..models import SplitModel
 from ..models.activations import Activations, Images, as_set, stream
-from ..reducers import ConstantMean, LinearReducer, RandomVectors
+from ..reducers import ConstantMean, RandomVectors, Reducer
 from . import faith
 from .image_scores import SCORES, Comparison
 
@@ -75,12 +75,10 @@ def measure_all(
 def null_controls(explainer: Explainer) -> dict[str, Bottleneck]:
     """The constant mean and random vectors, asked about the explainer's target."""
     mean_row = torch.from_numpy(explainer.fitted.mean_row).to(explainer.model.device)
-    controls: dict[str, LinearReducer] = {
-        CONSTANT: ConstantMean().fit(mean_row[None]),
-        RANDOM: RandomVectors(explainer.n_concepts).draw(mean_row, explainer.seed),
-    }
+    random = RandomVectors(explainer.n_concepts).draw(mean_row, explainer.seed)
     if (origin := neutral_row(explainer.model)) is not None:
-        controls[RANDOM].offset = origin
+        random.offset = origin
+    controls: dict[str, Reducer] = {CONSTANT: ConstantMean().fit(mean_row[None]), RANDOM: random}
     return {name: Bottleneck(null, explainer.target, explainer.bottleneck.versus) for name, null in controls.items()}
 
 

@@ -57,7 +57,7 @@ def intruder_rate(groups: list[np.ndarray]) -> float:
             to_intruder = np.stack(four) @ intruders.T
             likeness = (among_them.sum(1) - among_them.diagonal())[:, None] + to_intruder
             found.append(np.mean(to_intruder.sum(0) < likeness.min(0)))
-        rates.append(np.mean(found) if found else CHANCE)
+        rates.append(float(np.mean(found)) if found else CHANCE)
     return float(np.mean(rates))
 
 

@@ -120,6 +120,14 @@ def stream(
     if isinstance(images, Activations) and images.model is model and edit is None:
         yield from images.batches()
         return
+    for photos, inputs in read_batches(model, images, edit, unreadable):
+        yield _run(model, photos, inputs)
+
+
+def read_batches(
+    model: SplitModel, images: Activations | ImageSet, edit: Edit | None, unreadable: dict[str, str] | None
+) -> Iterator[tuple[list[Photo], Tensor]]:
+    """The network's inputs, a batch at a time. The arguments are those of `stream`."""
     named = [(name, origin.edited(edit, i)) for i, (name, origin) in enumerate(_origins(images))]
     shapes = set()
     for start in releasing_memory(progress(range(0, len(named), BATCH_SIZE), "Activations")):
@@ -138,7 +146,7 @@ def stream(
             photos.append(photo)
             inputs.append(tensor)
         if photos:
-            yield _run(model, photos, torch.stack(inputs))
+            yield photos, torch.stack(inputs)
 
 
 def _origins(images: Activations | ImageSet) -> list[tuple[str, Origin]]:
@@ -163,6 +171,11 @@ def joined(parts: Sequence[Activations]) -> Activations:
 def _run(model: SplitModel, photos: list[Photo], inputs: Tensor) -> Activations:
     maps, carried = model.features(inputs)
     logits = model.head(maps, carried)
-    if not (maps.sum() + logits.sum()).isfinite():
-        raise ValueError("The model gives NaN or infinite values on these images: check its weights and transform.")
+    require_finite(maps, logits)
     return Activations(model, photos, maps, carried, logits)
+
+
+def require_finite(*values: Tensor) -> None:
+    """Refuse a model whose numbers have overflowed."""
+    if not torch.stack([each.sum() for each in values]).isfinite().all():
+        raise ValueError("The model gives NaN or infinite values on these images: check its weights and transform.")

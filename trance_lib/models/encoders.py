@@ -38,7 +38,7 @@ class Judge:
     @torch.no_grad()
     def embed(self, crops: Sequence[Image.Image]) -> np.ndarray:
         """A unit vector for each."""
-        pixels = np.stack([crop.resize((JUDGED_SIDE, JUDGED_SIDE), Image.Resampling.BICUBIC) for crop in crops])
+        pixels = np.array([crop.resize((JUDGED_SIDE, JUDGED_SIDE), Image.Resampling.BICUBIC) for crop in crops])
         inputs = torch.from_numpy((pixels / 255 - self._mean) / self._std).float().permute(0, 3, 1, 2)
         batches = inputs.to(self._network.device).split(BATCH_SIZE)
         return _unit([self._network(batch).pooler_output for batch in batches])

@@ -13,13 +13,13 @@ from PIL import Image
 from torch import Tensor
 
 from ..images import Label
-from ..images.decoding import packed, unpacked
+from ..images.decoding import STORED_PIXELS, packed, unpacked
 from ..images.sources import Source
 from .framing import framed
 from .preprocessing import Preprocessing
 
 THUMBNAIL_SIZE = 112
-COSTLY_PIXELS = 600_000  # a picture that is larger, as decoded, is not decoded again
+COSTLY_PIXELS = 600_000  # a picture that is larger is not decoded again
 
 Edit = Callable[[Tensor, int], Tensor]  # changes the intensities (0 to 1) of the image at a position in the set
 
@@ -70,7 +70,7 @@ class _Reader:
         if isinstance(image, Tensor):
             return image, None
         inputs = preprocess(image)
-        if image.width * image.height > COSTLY_PIXELS and self._view is None:
+        if image.info.get(STORED_PIXELS, image.width * image.height) > COSTLY_PIXELS and self._view is None:
             self._keep(inputs, image)
         return inputs, image
 

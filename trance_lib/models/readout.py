@@ -84,7 +84,7 @@ def find_readout(
     with _Squashes() as squashes, torch.set_grad_enabled(_has_several(network, inputs)):
         outputs = network(inputs.detach().requires_grad_(torch.is_grad_enabled()).clone())
     parts = {key: value for key, value in _by_key(outputs).items() if _could_be_logits(value, len(inputs))}
-    notes = []
+    notes: list[str] = []
     if output is not None and output not in parts:
         raise ValueError(unknown("output", output, map(repr, parts)))
     if output is None and parts and "logits" not in parts:

@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -26,7 +27,7 @@ from .classes import Classes
 from .cuts import GraphCut, HookCut
 from .devices import choose_device
 from .frozen import frozen_copy, require_one_input
-from .layers import list_layers
+from .layers import Layer, list_layers
 from .layouts import measure_layers
 from .preprocessing import NEEDS_TRANSFORM, Preprocessing, ReadyInputs, Transform
 from .probabilities import log_probabilities
@@ -60,6 +61,8 @@ class SplitModel:
     ) -> None:
         self.name = name  # what load_model needs to build it again; None for a user's module
         self.architecture, self.weights_file = name or type(network).__name__, ""
+        self.weights_path: Path | None = None
+        self.made_from: dict[str, str] = {}  # the arguments of load_model, for a named network with a file of weights
         self.device = choose_device(device)
         self.network = frozen_copy(network).to(self.device)
         self.notes: list[str] = []
@@ -100,6 +103,11 @@ class SplitModel:
     def has_tokens(self) -> bool:
         """Whether the map is a transformer's patch tokens."""
         return self._layers[self.layer].grid is not None
+
+    @property
+    def layouts(self) -> dict[str, Layer]:
+        """How each layer's output is read as a map."""
+        return dict(self._layers)
 
     @cached_property
     def weights_hash(self) -> str:

@@ -1,6 +1,7 @@
 """From a name or a module to a split model."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -40,13 +41,16 @@ def load_model(
     `weights` is a state dict or a checkpoint, with any number of classes. `pretrained=False` gives a named network
     random weights. `output` says which of several outputs is the logits. `device` is CUDA when present.
     """
-    device, name = choose_device(device), None
+    device, name, made_from = choose_device(device), None, {}
     checkpoint = None if weights is None else read_checkpoint(weights)
+    path = Path(weights).expanduser().absolute() if isinstance(weights, str | PathLike) else None
     if isinstance(model, str | Path):
         architecture, in_a_folder = str(model), (Path(model).expanduser() / "config.json").is_file()
         network, own_transform, classes = build(architecture, pretrained and weights is None, weights is not None)
         if pretrained and transform is None and weights is None:
             name = str(Path(model).expanduser().resolve()) if in_a_folder else architecture
+        if transform is None and path:
+            made_from = {"model": architecture, "weights": str(path)}
         transform = transform or own_transform
     elif isinstance(model, nn.Module):
         network, classes = model if weights is None else frozen_copy(model), None
@@ -54,14 +58,15 @@ def load_model(
     else:
         raise ValueError(f"A model is a name or a torch.nn.Module, not {type(model).__name__}.")
 
-    weights_file = "" if weights is None or isinstance(weights, Mapping) else Path(weights).name
+    weights_file = path.name if path else ""
     if checkpoint is not None:
         load_weights(network, checkpoint, weights_file or "The state dict", architecture)
         classes, class_names = None, class_names_in(checkpoint) if class_names is None else class_names
     if class_names is not None:
         classes = Classes.given(class_names)
     split = SplitModel(network, transform, layer, classes, device, name, output)
-    split.architecture, split.weights_file = architecture, weights_file
+    split.architecture, split.made_from = architecture, made_from
+    split.weights_file, split.weights_path = weights_file, path
     if example is not None:
         split.expect(lambda: load_images(example)[0])
     return split

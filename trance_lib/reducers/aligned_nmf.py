@@ -14,6 +14,9 @@ from .null import RandomVectors
 from .products import ReusedMatrix
 from .registry import register
 
+# A transformer's signed vectors come to oppose one another, and dense codes then cancel in contributions of any size.
+ACTIVE_FROM_AN_ORIGIN = 2
+
 
 @register("aligned-nmf", n_concepts=32)
 @dataclass
@@ -49,7 +52,7 @@ class AlignedNMF(LinearReducer):
 
     def encode(self, rows: Tensor) -> Tensor:
         """The codes of least cost, tie included."""
-        return self._codes(rows - self.offset)
+        return self._codes(self.from_origin(rows))
 
     def state_dict(self) -> dict[str, Tensor]:
         """The vectors and the tie."""
@@ -61,10 +64,11 @@ class AlignedNMF(LinearReducer):
         self.tie = state["tie"]
 
     def _codes(self, centred: Tensor) -> Tensor:
-        if self.active is None:
+        active = self.active or (None if self.reach is None else ACTIVE_FROM_AN_ORIGIN)
+        if active is None:
             return aligned_codes(centred, self.vectors, self.tie)
         through = weighted(self.vectors, self.tie)
-        return _sparse_codes(centred @ through.T, self.vectors @ through.T, self.active)
+        return _sparse_codes(centred @ through.T, self.vectors @ through.T, active)
 
     def _non_negative_vectors(self, codes: Tensor, rows: Tensor) -> Tensor:
         """ADMM. Each step solves G W M + ρ W = B, which is diagonal in the eigenvectors of G = ZᵀZ and of M."""

@@ -2,12 +2,14 @@
 
 import numbers
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
 import torch
 from torch import Tensor
 
 from ..models.activations import Activations
+
+REACH = 1.5  # times the median length
 
 
 class FitWarning(UserWarning):
@@ -65,18 +67,35 @@ class LinearReducer:
 
     n_concepts: int
 
+    reach = cast(Tensor | None, None)  # see `from_origin`; not a field, since it is learned
+
     def __post_init__(self) -> None:
         self.n_concepts = checked_count(self.n_concepts)
         self.vectors, self.offset = torch.empty(0), torch.zeros(())
 
     def centred(self, rows: Tensor, context: Context) -> Tensor:
         """Make the context's origin the offset, and give the rows as seen from there."""
-        self.offset = torch.zeros(()) if context.origin is None else context.origin
-        return rows if context.origin is None else rows - context.origin
+        self.offset, self.reach = torch.zeros(()), None
+        if context.origin is None:
+            return rows
+        self.offset, self.reach = context.origin, REACH * (rows - context.origin).norm(dim=1).median()
+        return self.from_origin(rows)
+
+    def from_origin(self, rows: Tensor) -> Tensor:
+        """The rows less the offset. Where the network ignores scale, the few that are far too long are shortened.
+
+        A transformer has such tokens. At full length their codes would swamp all others, and cancel one another.
+        """
+        rows = rows - self.offset
+        return (
+            rows
+            if self.reach is None
+            else rows * (self.reach / rows.norm(dim=1, keepdim=True)).nan_to_num(1).clamp(max=1)
+        )
 
     def encode(self, rows: Tensor) -> Tensor:
         """Least squares, signed."""
-        return (rows - self.offset) @ torch.linalg.pinv(self.vectors.double()).to(rows.dtype)
+        return self.from_origin(rows) @ torch.linalg.pinv(self.vectors.double()).to(rows.dtype)
 
     def decode(self, codes: Tensor) -> Tensor:
         """rows x channels"""
@@ -84,11 +103,11 @@ class LinearReducer:
 
     def state_dict(self) -> dict[str, Tensor]:
         """The tensors to save."""
-        return {"vectors": self.vectors, "offset": self.offset}
+        return {"vectors": self.vectors, "offset": self.offset} | ({} if self.reach is None else {"reach": self.reach})
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         """Undo `state_dict`."""
-        self.vectors, self.offset = state["vectors"], state["offset"]
+        self.vectors, self.offset, self.reach = state["vectors"], state["offset"], state.get("reach")
 
 
 def checked_count(n_concepts: object) -> int:

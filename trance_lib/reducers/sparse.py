@@ -43,7 +43,7 @@ class Sparse(LinearReducer):
 
     def encode(self, rows: Tensor) -> Tensor:
         """Greedily: the concept that lowers the error most, then the next."""
-        products = (rows - self.offset) @ self.vectors.T
+        products = self.from_origin(rows) @ self.vectors.T
         concepts, amounts = _pursue(products, self.gram, self.active or 1, SWEEPS_IN_ENCODING)
         return torch.zeros_like(products).scatter_add_(1, concepts, amounts)
 

@@ -20,6 +20,17 @@ VERSION = 2
 Arrays = dict[str, Tensor | np.ndarray]
 
 
+class Format(NamedTuple):
+    """One kind of file."""
+
+    name: str
+    version: int  # the one that is written
+    in_words: str
+
+
+CONCEPTS = Format(FORMAT, VERSION, "a saved explainer or dictionary")
+
+
 class Contents(NamedTuple):
     """A file as it was read."""
 
@@ -28,29 +39,29 @@ class Contents(NamedTuple):
     tensors: dict[str, Tensor]
 
 
-def write_container(path: str | os.PathLike[str], header: dict[str, Any], arrays: Arrays) -> None:
+def write_container(
+    path: str | os.PathLike[str], header: dict[str, Any], arrays: Arrays, kind: Format = CONCEPTS
+) -> None:
     """Write the file whole, or leave the old one."""
     tensors = {name: _own_tensor(value) for name, value in arrays.items()}
     text = json.dumps(header, default=lambda numbers: numbers.tolist())
-    metadata = {"format": FORMAT, "version": str(VERSION), "header": text, "sha256": _checksum(text, tensors)}
+    metadata = {"format": kind.name, "version": str(kind.version), "header": text, "sha256": _checksum(text, tensors)}
     write_atomically(Path(path), serialise(tensors, metadata))
 
 
-def read_container(path: Path) -> Contents:
+def read_container(path: Path, kind: Format = CONCEPTS) -> Contents:
     """Refuses a file that is damaged, or newer than this release."""
     if not path.is_file():
         raise FileNotFoundError(f"There is no saved file at {path}: check the path.")
-    damaged = ValueError(
-        f"{path} is damaged, or is not a saved explainer or dictionary: copy it again, or fit and save anew."
-    )
+    damaged = ValueError(f"{path} is damaged, or is not {kind.in_words}: copy it again, or fit and save anew.")
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            if metadata.get("format") != FORMAT or not metadata.get("version", "").isdecimal():
+            if metadata.get("format") != kind.name or not metadata.get("version", "").isdecimal():
                 raise damaged
-            if int(metadata["version"]) > VERSION:
+            if int(metadata["version"]) > kind.version:
                 raise ValueError(
-                    f"{path} has format version {metadata['version']}, newer than this release's {VERSION}: "
+                    f"{path} has format version {metadata['version']}, newer than this release's {kind.version}: "
                     "upgrade trance-lib."
                 )
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118

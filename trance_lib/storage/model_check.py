@@ -24,7 +24,7 @@ def describe_model(model: SplitModel) -> tuple[dict[str, Any], Arrays]:
     return header, {"probe_logits": model.probe_logits, "probe_inputs": model.preprocess.signature()}
 
 
-def matching_model(path: object, contents: Contents, model: SplitModel | None) -> SplitModel:
+def matching_model(path: object, contents: Contents, model: SplitModel | None, device: str | None = None) -> SplitModel:
     """The model that a file was made with: loaded by its name, or the one given if it passes every check.
 
     A model that was given no layer is cut where the file's was.
@@ -32,9 +32,11 @@ def matching_model(path: object, contents: Contents, model: SplitModel | None) -
     header, tensors, layer = contents.header, contents.tensors, contents.header["layer"]
     in_format_1 = header.get("conventions", 1) == 1
     if model is None:
-        if header["model"] is None:
+        made_from = header.get("made_from") or {"model": header["model"]}
+        if made_from["model"] is None:
             raise ValueError(f"{path} was made with your own model: pass it as model=load_model(...).")
-        model = load_model(header["model"], None if in_format_1 else layer, class_names=_names_to_give(header))
+        options = {"weights": made_from.get("weights"), "class_names": _names_to_give(header), "device": device}
+        model = load_model(made_from["model"], None if in_format_1 else layer, **options)
     if not isinstance(model, SplitModel):
         raise ValueError("The model must be split first: pass what load_model returns.")
     if model.weights_hash != header["weights"]:

@@ -19,6 +19,11 @@ class Job:
     models: list[str]
     classes: list[str]
 
+    @property
+    def rival(self) -> str | None:
+        """The second class, of an experiment that takes two."""
+        return None if "rival" not in self.settings else str(self.settings["rival"])
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -38,7 +43,7 @@ class Plan:
     @property
     def classes(self) -> list[str]:
         """Those of any job, each once."""
-        return list(dict.fromkeys(name for job in self.jobs for name in job.classes))
+        return list(dict.fromkeys(name for job in self.jobs for name in [*job.classes, job.rival] if name))
 
 
 def read_plan(section: Any) -> Plan:
@@ -70,6 +75,10 @@ def _jobs(entry: Any, study: dict[str, Any]) -> list[Job]:
     models, classes = (
         [str(v) for v in _listed(settings.pop(key, study.get(key)), key)] for key in ("models", "classes")
     )
+    if "rival" in defaults:
+        if "rival" not in settings:
+            raise ValueError(f"Experiment {name} sets one class against another: name that as its `rival`.")
+        settings["rival"] = str(settings["rival"])
     if classes == ["all"]:
         classes = list(Classes.imagenet().wordnet_ids)
     if not (models and classes):

@@ -1,6 +1,7 @@
 """Runs a plan: says what is missing, measures the rest cell by cell, and writes the tables."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -83,9 +84,20 @@ def _grid_tasks(study: Inventory, name: str, model: SplitModel, out: Path, devic
         target = classes.index(class_name)
         identity = {"dataset": "ImageNet", "model": name, "wordnet_id": classes.wordnet_ids[target]}
         identity["class"] = model.classes.label(target)
-        if jobs := [job for job in study.plan.jobs if name in job.models and class_name in job.classes]:
-            tasks.append(Task(identity, model.weights_hash, model.layer, target, images, jobs, out, device))
+        jobs = [job for job in study.plan.jobs if name in job.models and class_name in job.classes]
+        for together in _sharing_work(job for job in jobs if job.rival is None or job.rival in study.images):
+            rivals = {job.rival: study.images[job.rival] for job in together if job.rival}
+            where = identity, model.weights_hash, model.layer, target, images
+            tasks.append(Task(*where, together, out, device, rivals=rivals))
     return tasks
+
+
+def _sharing_work(jobs: Iterable[Job]) -> list[list[Job]]:
+    """Jobs on one class share its activations. Those on two train networks, and share them only within a seed."""
+    groups = defaultdict(list)
+    for job in jobs:
+        groups[job.rival and (job.rival, job.settings.get("head"), job.settings.get("seed"))].append(job)
+    return list(groups.values())
 
 
 def _top1_accuracy(name: str, model: SplitModel, folders: dict[int, Path], out: Path) -> list[Record]:

@@ -9,6 +9,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from .. import __version__
+from .._utils.messages import first_line
 from .._utils.progress import progress
 from ..experiments import EXPERIMENTS
 from ..experiments.trial import HeldOutTrial, Record
@@ -37,6 +38,7 @@ class Task:
     # Sums are rounded differently on another number of threads, so a worker takes the number of whoever asked.
     threads: int = field(default_factory=torch.get_num_threads)
     version: str = __version__
+    rivals: dict[str, ClassImages] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -45,8 +47,10 @@ class Task:
 
     def cells(self) -> list[Path]:
         """Where each job's records are stored."""
-        shared = {"model": self.identity["model"], "weights": self.weights_hash, "layer": self.layer}
+        shared: dict[str, object] = {"model": self.identity["model"], "weights": self.weights_hash, "layer": self.layer}
         shared |= {"target": self.target, "images": self.images.digests()}
+        if self.rivals:
+            shared["rivals"] = {name: images.digests() for name, images in self.rivals.items()}
         return [cell_path(self.out, job.experiment, shared | {"settings": job.settings}) for job in self.jobs]
 
     def run(self, model: SplitModel | None = None) -> Outcome:
@@ -58,7 +62,8 @@ class Task:
             model = model or _model(self.identity["model"], self.device)
             if (self.version, self.weights_hash) != (__version__, model.weights_hash):
                 raise ValueError("A worker has another trance-lib or other weights: start it in this environment.")
-            trial = HeldOutTrial(model, self.images.fit, self.images.held, self.target, labelled=True)
+            rivals = {name: images.fit + images.held for name, images in self.rivals.items()}
+            trial = HeldOutTrial(model, self.images.fit, self.images.held, self.target, labelled=True, rivals=rivals)
             return [_measured(trial, job, cell) for job, cell in zip(progress(self.jobs, self.title), self.cells())]
 
 
@@ -72,3 +77,5 @@ def _measured(trial: HeldOutTrial, job: Job, cell: Path) -> list[Record] | str:
         return stored_or_run(cell, partial(EXPERIMENTS[job.experiment].run, trial, **job.settings))
     except ValueError as error:  # a method that cannot take this layer or these few images
         return str(error)
+    except Exception as error:  # one method's fault must not end a study of days; the cell is tried again next time
+        return f"it failed with {type(error).__name__}: {first_line(error)}"

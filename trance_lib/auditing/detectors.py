@@ -1,0 +1,120 @@
+"""An audit's concepts. Each is one direction in one layer, so that its map is one matrix product.
+
+grids  images x height x width x channels
+maps   images x concepts x height x width, in standard deviations from the usual
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ..reducers import Context, Sparse
+from .thresholds import natural_break
+
+MOST_ROWS = 20_000
+SHRINKAGE, WHOLE_SHRINKAGE = 0.1, 0.01  # of the mean variance is added to a covariance before it is inverted
+SHARPENINGS = 2
+IMAGES_AT_ONCE = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Detectors:
+    """Concepts of one layer. Either all lie somewhere in a picture, or all are a look of the whole of it."""
+
+    layer: str
+    vectors: Tensor  # concepts x channels
+    offsets: Tensor
+    are_local: bool
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def maps(self, grids: Tensor) -> Tensor:
+        """images x concepts x height x width"""
+        return F.linear(grids.float(), self.vectors, self.offsets).permute(0, 3, 1, 2)
+
+    def strengths(self, maps: Tensor) -> Tensor:
+        """images x concepts: a thing counts by its peak, and a look by its mean."""
+        return maps.amax((2, 3)) if self.are_local else maps.mean((2, 3))
+
+
+class Whitening:
+    """Makes rows uncorrelated and of one size. What is rare then stands out, however faint it is."""
+
+    def __init__(self, grids: Tensor, seed: int) -> None:
+        everything = grids.flatten(0, 2)
+        drawn = torch.randperm(len(everything), generator=torch.Generator().manual_seed(seed))[:MOST_ROWS]
+        self.rows = everything[drawn.to(grids.device)].float()
+        self.mean = self.rows.mean(0)
+        variances, axes = torch.linalg.eigh(torch.atleast_2d(torch.cov(self.rows.T)))
+        self.matrix = axes / (variances.clamp(min=0) + SHRINKAGE * variances.mean() + 1e-20).sqrt()
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return (rows.float() - self.mean) @ self.matrix
+
+    def detectors(self, layer: str, whitened: Tensor) -> Detectors:
+        """For these whitened directions."""
+        vectors = F.normalize(whitened) @ self.matrix.T
+        return Detectors(layer, vectors, -vectors @ self.mean, are_local=True)
+
+
+def local_concepts(layer: str, grids: Tensor, count: int, n_classes: int, seed: int) -> Detectors:
+    """A sparse dictionary of the whitened rows. Each concept is then sharpened on the places where it peaks."""
+    whitening = Whitening(grids, seed)
+    rows = whitening(whitening.rows)
+    context = Context(torch.arange(len(rows), device=rows.device), seed, None)
+    found = whitening.detectors(layer, Sparse(min(count, len(rows)), active=1).fit(rows, context).vectors)
+    for _ in range(SHARPENINGS):
+        found = sharpened(found, grids, whitening, max(len(grids) // (5 * n_classes), min(5, len(grids))))
+    return found
+
+
+def sharpened(found: Detectors, grids: Tensor, whitening: Whitening, n_images: int) -> Detectors:
+    """Each concept becomes the mean of its peaks in the images that have most of it."""
+    parts = [found.maps(some).flatten(2).max(2) for some in grids.split(IMAGES_AT_ONCE)]
+    peaks, cells = torch.cat([part.values for part in parts]), torch.cat([part.indices for part in parts])
+    strongest = peaks.topk(n_images, dim=0).indices
+    at_peaks = grids.flatten(1, 2)[strongest, cells.gather(0, strongest)]
+    return whitening.detectors(found.layer, whitening(at_peaks.float().mean(0)))
+
+
+def whole_concepts(layer: str, grids: Tensor, labels: np.ndarray) -> Detectors:
+    """For each class, the look that sets its pictures apart, such as a tint.
+
+    It starts as the class against the rest. Then the images are parted where that direction parts them, whatever
+    their class, and it is fitted again. That moves it from the class to the look, if only some of the class has it.
+    """
+    means, directions = image_means(grids), []
+    for label in np.unique(labels):
+        direction = parting_direction(means, labels == label)
+        for _ in range(SHARPENINGS + 1):
+            strengths = means @ direction
+            has_it = strengths > natural_break(strengths, labels == label).threshold
+            direction = parting_direction(means, has_it) if 0 < has_it.sum() < len(has_it) else direction
+        directions.append(direction)
+    return looks(layer, np.stack(directions), means, grids.device)
+
+
+def looks(layer: str, directions: np.ndarray, means: np.ndarray, device: torch.device) -> Detectors:
+    """Whole-picture concepts along these directions, standardised over the images that have these means."""
+    directions = directions / (means @ directions.T).std(0).clip(min=1e-20)[:, None]
+    offsets = -directions @ means.mean(0)
+    vectors, shifts = (torch.from_numpy(values).float().to(device) for values in (directions, offsets))
+    return Detectors(layer, vectors, shifts, are_local=False)
+
+
+def image_means(grids: Tensor) -> np.ndarray:
+    """images x channels"""
+    return torch.cat([some.float().mean((1, 2)) for some in grids.split(IMAGES_AT_ONCE)]).cpu().double().numpy()
+
+
+def parting_direction(points: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Fisher's discriminant of the chosen points against the rest."""
+    inside, outside = points[chosen].mean(0), points[~chosen].mean(0)
+    spread = points - np.where(chosen[:, None], inside, outside)
+    covariance = spread.T @ spread / len(points)
+    ridge = WHOLE_SHRINKAGE * covariance.diagonal().mean() + 1e-12
+    return np.linalg.solve(covariance + ridge * np.eye(len(covariance)), inside - outside)

@@ -1,0 +1,76 @@
+"""What can be measured of a suspect to help a reader judge it. None of it proves anything."""
+
+import numpy as np
+
+from ..images.decoding import unpacked
+from .readings import Readings
+from .suspects import Suspect, ranks_in_class
+
+NEAR = 0.15  # of the picture's side
+PATCH, SEARCH = 0.09, 0.16  # half of a patch's side, and of the window that it is sought in
+PAIRS = 9
+LEAST_IMAGES = 5  # with a suspect, and as many without, for its direction in a class
+
+# From these values on, a hint is put in words.
+WORDS = {
+    "same_place": (0.8, "always in the same place"),
+    "same_pixels": (0.6, "nearly the same pixels everywhere"),
+    "same_direction": (0.6, "the same direction in several classes"),
+}
+
+
+def measure_hints(readings: Readings, suspect: Suspect) -> dict[str, float]:
+    """NaN where one cannot be measured."""
+    carried = suspect.carried(readings) & ~readings.held
+    carriers = np.flatnonzero(carried & (readings.labels == suspect.label))
+    hints = dict.fromkeys(WORDS, np.nan) | {"same_direction": _same_direction(readings, suspect.label, carried)}
+    if readings.detector(suspect.concept).are_local and len(carriers) >= LEAST_IMAGES:
+        peaks = readings.peaks[carriers, suspect.concept].astype(float)
+        hints["same_place"] = float((np.abs(peaks - np.median(peaks, axis=0)).max(1) <= NEAR).mean())
+        hints["same_pixels"] = _same_pixels([readings.thumbnails[i] for i in carriers[: PAIRS + 1]], peaks)
+    return hints
+
+
+def in_words(hints: dict[str, float]) -> list[str]:
+    """The hints that stand out."""
+    return [words for name, (least, words) in WORDS.items() if hints.get(name, np.nan) >= least]
+
+
+def leading_first(suspects: list[Suspect]) -> list[Suspect]:
+    """Those that look stuck on, then each class's first, each class's second, and so on."""
+    ranks = dict(zip(suspects, ranks_in_class(suspects)))
+    return sorted(suspects, key=lambda each: (not looks_stuck_on(each.hints), ranks[each], -each.separation))
+
+
+def looks_stuck_on(hints: dict[str, float]) -> bool:
+    """Whether its place or its pixels are too constant for a part of a photographed thing."""
+    return any(hints.get(name, np.nan) >= WORDS[name][0] for name in ("same_place", "same_pixels"))
+
+
+def _same_pixels(thumbnails: list[bytes], peaks: np.ndarray) -> float:
+    """How well the fine detail about one carrier's peak is found about the next one's: the median correlation."""
+    from scipy.ndimage import gaussian_filter
+    from skimage.feature import match_template
+
+    def about_the_peak(i: int, reach: float) -> np.ndarray:
+        grey = np.asarray(unpacked(thumbnails[i]).convert("L"), float)
+        detail, half = grey - gaussian_filter(grey, 2), max(round(reach * min(grey.shape)), 1)
+        top, left = (peaks[i] * grey.shape).astype(int)
+        return np.pad(detail, half)[top : top + 2 * half, left : left + 2 * half]
+
+    pairs = range(1, len(thumbnails))
+    return float(
+        np.median([match_template(about_the_peak(i, SEARCH), about_the_peak(i - 1, PATCH)).max() for i in pairs])
+    )
+
+
+def _same_direction(readings: Readings, label: int, carried: np.ndarray) -> float:
+    """The mean cosine between how a suspect moves what the last layer reads in its class, and in other classes."""
+    moves = {}
+    for each in readings.classes if readings.features.size else ():
+        own = (readings.labels == each) & ~readings.held
+        if min((own & carried).sum(), (own & ~carried).sum()) >= LEAST_IMAGES:
+            move = readings.features[own & carried].mean(0) - readings.features[own & ~carried].mean(0)
+            moves[each] = move / max(np.linalg.norm(move), 1e-20)
+    cosines = [moves[label] @ move for each, move in moves.items() if label in moves and each != label]
+    return float(np.mean(cosines)) if cosines else np.nan

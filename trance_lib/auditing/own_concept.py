@@ -1,0 +1,154 @@
+"""A concept of the user's own, from a few example images."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..images import load_images
+from ..importance.tcav import tcav_scores
+from ..models import extract
+from ..models.activations import to_rows
+from ..reducers import Context, Sparse
+from .detectors import Detectors, Whitening, image_means, looks, parting_direction, sharpened
+from .labelled import in_turns
+from .readings import Readings
+from .scanning import Sample, Tally, batches
+from .suspects import Suspect, suspect_of
+from .thresholds import natural_break
+
+LEAST_EXAMPLES, MOST_EXAMPLES = 4, 200
+REFERENCE_IMAGES = 200
+PATTERNS = 16  # are sought in the examples, in each layer
+LEAST_AUROC = 0.8
+GRADIENT_IMAGES = 24
+
+
+class Learned(NamedTuple):
+    """A detector, and how it does on examples that it was not fitted on."""
+
+    detector: Detectors
+    left_out_strengths: np.ndarray
+    auroc: float
+    examples: np.ndarray  # what the layer holds where the concept is, and in random places: for TCAV
+    background: np.ndarray
+
+
+@torch.no_grad()
+def learn_concept(readings: Readings, examples: Any, counter_examples: Any, seed: int) -> Learned:
+    """In the layer that tells the examples best. Without counter-examples, the audit's own images stand in."""
+    if readings.images is None:
+        raise OSError("This audit was saved from images in memory, so it cannot read them again: fit it anew.")
+    layers, fitting = list(dict.fromkeys(each.layer for each in readings.detectors)), np.flatnonzero(~readings.held)
+    shown = _sample(readings, examples, layers, "examples")
+    order = fitting[in_turns(readings.labels[fitting], seed)][:REFERENCE_IMAGES]
+    reference = Sample(batches(readings.model, readings.images, order, layers), len(order))
+    others = reference if counter_examples is None else _sample(readings, counter_examples, layers, "counter-examples")
+
+    learners = [_Look(layers[0], reference.grids(layers[0]), others.grids(layers[0]), seed)]
+    learners += [_Thing(layer, reference.grids(layer), others.grids(layer), seed) for layer in layers]
+    results = [learner.cross_validated(shown.grids(learner.layer)) for learner in learners]
+    # Of those that do about as well as the best, one with a place comes first, since it can be cut out.
+    enough = max(result.auroc for result in results) - 0.03
+    return max(results, key=lambda result: (result.auroc >= enough, result.detector.are_local, result.auroc))
+
+
+@torch.no_grad()
+def add_to(readings: Readings, learned: Learned, label: int | None) -> Suspect:
+    """Read the concept in every image. Without a `label`, it is a suspect of the class that has most of it."""
+    assert readings.images is not None
+    tally, everything, layer = Tally(learned.detector), np.arange(len(readings.labels)), learned.detector.layer
+    for batch in batches(readings.model, readings.images, everything, [layer]):
+        tally.add(batch.images, batch.seen.grids[layer], ~readings.held[batch.images])
+    readings.detectors.append(learned.detector)
+    readings.strengths = np.hstack([readings.strengths, np.concatenate(tally.strengths)])
+    readings.peaks = np.hstack([readings.peaks, np.concatenate(tally.peaks)])
+    readings.clearest += tally.clearest(everything)
+
+    # The examples show what carrying it is like, however few of the audit's images do.
+    strengths, labels = readings.strengths[~readings.held, -1], readings.labels[~readings.held]
+    both = np.concatenate([learned.left_out_strengths, strengths])
+    threshold = natural_break(both, np.arange(len(both)) < len(learned.left_out_strengths)).threshold
+    if label is None:
+        label = max(readings.classes, key=lambda each: np.mean(strengths[labels == each] > threshold))
+    suspect = suspect_of(readings, label, len(readings.clearest) - 1)
+    suspect.threshold = threshold
+    return suspect
+
+
+@torch.enable_grad()
+def tcav_of(readings: Readings, learned: Learned, label: int, seed: int) -> dict[str, float]:
+    """The share of a class's images whose logit rises along the concept, and its p-value against random concepts."""
+    assert readings.images is not None
+    model, own = readings.model.at(learned.detector.layer), np.flatnonzero(readings.labels == label)
+    images = extract(model, readings.images[own[np.argsort(~readings.held[own], kind="stable")][:GRADIENT_IMAGES]])
+    gradients = []
+    for batch in images.batches():
+        maps = batch.maps.clone().requires_grad_()
+        logits = batch.head(to_rows(maps))
+        logit = logits[:, label] if logits.shape[1] > 1 else logits[:, 0] * (1 if label else -1)
+        gradients.append(torch.autograd.grad(logit.sum(), maps)[0].sum((2, 3)))
+    scores, p_values = tcav_scores([learned.examples], learned.background, torch.cat(gradients).cpu().numpy(), seed)
+    return {"tcav": float(scores[0]), "tcav_p_value": float(p_values[0])}
+
+
+def _sample(readings: Readings, given: Any, layers: list[str], what: str) -> Sample:
+    images = load_images(given).distinct()
+    if not LEAST_EXAMPLES <= len(images) <= MOST_EXAMPLES:
+        raise ValueError(f"Give {LEAST_EXAMPLES} to {MOST_EXAMPLES} different {what}, not {len(images)}.")
+    return Sample(batches(readings.model, images, np.arange(len(images)), layers), len(images))
+
+
+class _Look:
+    """Learns what the examples share as whole pictures."""
+
+    def __init__(self, layer: str, reference: Tensor, others: Tensor, seed: int) -> None:
+        self.layer, self._reference, self._others, self._seed = layer, reference, others, seed
+
+    def cross_validated(self, examples: Tensor) -> Learned:
+        """Each half of the examples, and of the others, is scored by a detector of the other half."""
+        own, others = [], []
+        for half in 0, 1:
+            detector = self._fit(examples[half::2], self._others[half::2])
+            own.append(_strengths(detector, examples[1 - half :: 2]))
+            others.append(_strengths(detector, self._others[1 - half :: 2]))
+        auroc = float(np.mean([np.mean(a > b.T) for a, b in zip(own, others)]))
+        detector = self._fit(examples, self._others)
+        return Learned(detector, np.concatenate(own).ravel(), auroc, *self._for_tcav(detector, examples))
+
+    def _fit(self, examples: Tensor, others: Tensor) -> Detectors:
+        means = np.vstack([image_means(examples), image_means(others)])
+        direction = parting_direction(means, np.arange(len(means)) < len(examples))
+        return looks(self.layer, direction[None], image_means(self._reference), examples.device)
+
+    def _for_tcav(self, detector: Detectors, examples: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        return image_means(examples), image_means(self._reference)
+
+
+class _Thing(_Look):
+    """Learns a pattern that lies somewhere in each example."""
+
+    def __init__(self, layer: str, reference: Tensor, others: Tensor, seed: int) -> None:
+        super().__init__(layer, reference, others, seed)
+        self._whitening = Whitening(reference, seed)
+
+    def _fit(self, examples: Tensor, others: Tensor) -> Detectors:
+        rows = self._whitening(examples.flatten(0, 2))
+        context = Context(torch.arange(len(rows), device=rows.device), self._seed, None)
+        patterns = Sparse(min(PATTERNS, len(rows)), active=1).fit(rows, context).vectors
+        found = self._whitening.detectors(self.layer, patterns)
+        for _ in range(2):
+            found = sharpened(found, examples, self._whitening, len(examples))
+        in_most = np.quantile(_strengths(found, examples), 0.25, axis=0)
+        best = int((in_most - np.median(_strengths(found, others), axis=0)).argmax())
+        return Detectors(self.layer, found.vectors[[best]], found.offsets[[best]], are_local=True)
+
+    def _for_tcav(self, detector: Detectors, examples: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        cells = detector.maps(examples).flatten(1).argmax(1)
+        at_peaks = examples.flatten(1, 2)[torch.arange(len(cells), device=cells.device), cells]
+        return at_peaks.float().cpu().numpy(), self._whitening.rows[:1000].cpu().numpy()
+
+
+def _strengths(detectors: Detectors, grids: Tensor) -> np.ndarray:
+    return detectors.strengths(detectors.maps(grids)).cpu().numpy()

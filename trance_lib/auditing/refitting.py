@@ -1,0 +1,125 @@
+"""The arithmetic of a repair: how suspects move what the last layer reads, and a last layer that ignores that.
+
+features  images x width: what the last layer reads
+presence  images x suspects, 1 where an image carries one
+moves     suspects x width: what each adds to the features
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from .suspects import within_classes
+
+PENALTY = 400.0  # on the squared standardised weights, beside the summed loss of the images
+LEAST_VARIATION = 2.0  # images' worth of carriers and non-carriers side by side in a class, to regress on
+MOST_WEIGHT = 10.0
+KEEP = 1.0  # how much the classes together must keep their level against those that have no images
+
+
+class Head(NamedTuple):
+    """A last layer, with a row for each outcome."""
+
+    weight: np.ndarray
+    bias: np.ndarray
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        """Each image's top outcome."""
+        return (features @ self.weight.T + self.bias).argmax(1)
+
+
+def varies_within_classes(presence: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each suspect: whether there is anything to regress on."""
+    return np.square(within_classes(presence, labels)).sum(0) >= LEAST_VARIATION
+
+
+def estimate_moves(
+    features: np.ndarray, presence: np.ndarray, labels: np.ndarray, pasted: list[np.ndarray | None]
+) -> np.ndarray:
+    """Regress within each class, which leaves out the class's own direction. `pasted` is what pasting each added.
+
+    The regression is right on average, but noisy when few images lack a suspect. Pasting is exact, but may catch only
+    part of it. So the pasted move is taken, with as much of the regression's remainder as is more than noise.
+    """
+    varies, spread = varies_within_classes(presence, labels), _spread(features)
+    design, centred = within_classes(presence[:, varies], labels), within_classes(features, labels) / spread
+    inverse = np.linalg.pinv(design.T @ design, rcond=1e-3, hermitian=True)
+    regressed = inverse @ design.T @ centred
+    noise = inverse.diagonal() * np.square(centred - design @ regressed).sum(1).mean()
+
+    moves = np.stack([np.zeros_like(spread) if move is None else move / spread for move in pasted])
+    for suspect, own, its_noise in zip(np.flatnonzero(varies), regressed, noise):
+        if not moves[suspect].any():
+            moves[suspect] = own
+            continue
+        along = moves[suspect] * (own @ moves[suspect]) / (moves[suspect] @ moves[suspect])
+        remainder = own - along
+        moves[suspect] = along + remainder * max(0, 1 - its_noise / max(remainder @ remainder, 1e-20))
+    return moves * spread
+
+
+def group_weights(labels: np.ndarray, carried: np.ndarray) -> np.ndarray:
+    """Within a class, the images with a suspect count as much as those without, up to `MOST_WEIGHT` each."""
+    weights = np.ones(len(labels))
+    for label in np.unique(labels):
+        own = labels == label
+        for group in own & carried, own & ~carried:
+            weights[group] = min(own.sum() / max(2 * group.sum(), 1), MOST_WEIGHT)
+        weights[own] /= weights[own].mean()
+    return weights
+
+
+@torch.enable_grad()
+def refit(
+    head: Head, features: np.ndarray, labels: np.ndarray, weights: np.ndarray, moves: np.ndarray, has_bias: bool = True
+) -> Head:
+    """Logistic regression on every image as it is given, and once more with each move added.
+
+    Where the model has classes without images, their rows stay as they are. The other rows then change as little as
+    they can and keep their level, since these images cannot show what else they were trained against.
+    """
+    classes, targets = (torch.from_numpy(part) for part in np.unique(labels, return_inverse=True))
+    has_others = len(classes) < len(head.weight)
+    centre = features.mean(0) * has_bias
+    spread = _spread(features) + (_typical_size(features) if has_others else 0)
+    points, shifts = _tensor((features - centre) / spread), _tensor(np.vstack([0 * centre, *moves]) / spread)
+    start = _tensor(head.weight[classes] * spread) * has_others
+    start_bias = _tensor(head.bias[classes] + head.weight[classes] @ centre) * has_others
+    level, shares = F.linear(points, start, start_bias).logsumexp(1), _tensor(weights / len(weights))
+
+    change, shift = torch.zeros_like(start, requires_grad=True), torch.zeros_like(start_bias, requires_grad=True)
+    optimiser = torch.optim.LBFGS([change, shift], max_iter=100, history_size=10, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        logits = (
+            F.linear(points, start + change, start_bias + shift * has_bias) + (shifts @ (start + change).T)[:, None]
+        )
+        totals = logits.logsumexp(2)
+        errors = totals - logits[:, torch.arange(len(targets)), targets] + has_others * KEEP * (totals - level).square()
+        value = errors.mean(0) @ shares + PENALTY / (2 * len(points)) * change.square().sum()
+        value.backward()
+        return value
+
+    optimiser.step(loss)
+    weight, bias = head.weight.copy(), head.bias.copy()
+    weight[classes] = (start + change).detach().numpy() / spread
+    bias[classes] = (start_bias + shift).detach().numpy() - weight[classes] @ centre
+    return Head(weight, bias)
+
+
+def _tensor(values: np.ndarray) -> Tensor:
+    return torch.tensor(values, dtype=torch.float32)
+
+
+def _spread(features: np.ndarray) -> np.ndarray:
+    """To standardise by; a silent channel is not blown up."""
+    return features.std(0) + 0.1 * features.std(0).mean() + 1e-12
+
+
+def _typical_size(features: np.ndarray) -> float:
+    """A channel that is silent in these images may be loud in other classes', so that none is cheap to change."""
+    return float(np.sqrt(np.square(features).mean()))

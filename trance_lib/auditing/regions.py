@@ -1,0 +1,48 @@
+"""Cutting a concept out of a picture, and putting it into another.
+
+inputs   images x colours x height x width
+regions  images x 1 x height x width, from 0 outside to 1 inside
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+LEVEL = 0.35  # of its peak: down to where a concept is cut out
+MARGIN = 0.04  # of the picture's side, all round
+SHIFTS = 16
+
+
+def regions_of(maps: Tensor, size: torch.Size) -> Tensor:
+    """Where each image's map of one concept is high, with a margin."""
+    fine = F.interpolate(maps, size, mode="bilinear")
+    inside = (fine >= LEVEL * fine.amax((2, 3), keepdim=True)).float()
+    margin = max(round(MARGIN * min(size)), 1)
+    widened = F.max_pool2d(inside, (1, 2 * margin + 1), 1, (0, margin))
+    return F.max_pool2d(widened, (2 * margin + 1, 1), 1, (margin, 0))
+
+
+def elsewhere(region: Tensor, generator: np.random.Generator) -> tuple[int, int]:
+    """A shift, wrapping round the edges, after which one region overlaps itself least."""
+    shifts = [(int(down), int(across)) for down, across in generator.integers(region.shape[-2:], size=(SHIFTS, 2))]
+    return min(shifts, key=lambda shift: float((region * region.roll(shift, (-2, -1))).sum()))
+
+
+def hidden(inputs: Tensor, regions: Tensor) -> Tensor:
+    """The regions filled in smoothly from their surroundings, which leaves no edge for the network to see."""
+    return torch.lerp(inputs, _filled(inputs * (1 - regions), 1 - regions), regions)
+
+
+def pasted(inputs: Tensor, donors: Tensor, regions: Tensor) -> Tensor:
+    """The donors' regions, at the same place in the inputs."""
+    return torch.lerp(inputs, donors, F.avg_pool2d(regions, 3, 1, 1, count_include_pad=False))
+
+
+def _filled(weighted: Tensor, known: Tensor) -> Tensor:
+    """What is not known at one size is taken from half that size."""
+    if max(known.shape[2:]) == 1:
+        return weighted / known.clamp(min=1e-6)
+    half = [max(side // 2, 1) for side in known.shape[2:]]
+    coarse = _filled(*(F.adaptive_avg_pool2d(part, (half[0], half[1])) for part in (weighted, known)))
+    return weighted + (1 - known) * F.interpolate(coarse, known.shape[2:], mode="bilinear")

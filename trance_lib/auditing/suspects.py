@@ -1,0 +1,127 @@
+"""Suspects: the concepts that set a class's images apart, with one entry for one thing."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .readings import Readings
+from .thresholds import natural_break
+
+if TYPE_CHECKING:
+    from .pixel_tests import PixelTest
+
+MOST_A_CLASS = 8
+MOST_CANDIDATES = 80  # of a class are looked at closely
+LEAST_LEAD = 0.1  # by which a suspect's share of its class exceeds its share of the other images
+SAME_THING = 0.7  # concepts are, whose strengths correlate so much among images of one class
+SAME_CARRIERS = 0.9  # of the images: a concept with a place that agrees on so many stands in for a look
+
+
+@dataclass(eq=False)
+class Suspect:
+    """One concept, under suspicion for one class."""
+
+    label: int  # the class, among the model's outcomes
+    concept: int
+    threshold: float  # an image that is stronger carries it
+    separation: float  # what suspects are ranked by
+    layers: list[str]  # where the same thing was seen
+    hints: dict[str, float] = field(default_factory=dict)
+    test: PixelTest | None = None
+
+    def carried(self, readings: Readings) -> np.ndarray:
+        """For each image."""
+        return readings.strengths[:, self.concept] > self.threshold
+
+
+class _Candidate(NamedTuple):
+    suspect: Suspect
+    lead: float
+    is_local: bool
+
+
+def suspect_of(readings: Readings, label: int, concept: int) -> Suspect:
+    """Any concept as a suspect of any class."""
+    return _candidate(readings, label, concept).suspect
+
+
+def find_suspects(readings: Readings) -> list[Suspect]:
+    """Class by class, the best first. Held-out images have no say."""
+    fitting = ~readings.held
+    strengths, labels = readings.strengths[fitting], readings.labels[fitting]
+    standardised = (strengths - strengths.mean(0)) / strengths.std(0).clip(min=1e-20)
+    suspects = []
+    for label in np.unique(labels).tolist():
+        likeliest = np.argsort(-standardised[labels == label].mean(0), kind="stable")[:MOST_CANDIDATES]
+        candidates = [_candidate(readings, label, concept) for concept in likeliest.tolist()]
+        candidates = [candidate for candidate in candidates if candidate.lead >= LEAST_LEAD]
+        candidates.sort(key=lambda candidate: -candidate.suspect.separation)
+        suspects += [_spokesman(readings, group) for group in _same_things(readings, candidates)[:MOST_A_CLASS]]
+    return suspects
+
+
+def ranks_in_class(suspects: list[Suspect]) -> list[int]:
+    """From 1 in each class."""
+    counters = defaultdict[int, Iterator[int]](lambda: count(1))
+    return [next(counters[suspect.label]) for suspect in suspects]
+
+
+def within_classes(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each row less the mean of its class."""
+    centred = values.astype(np.float32)
+    for label in np.unique(labels):
+        centred[labels == label] -= centred[labels == label].mean(0)
+    return centred
+
+
+def _candidate(readings: Readings, label: int, concept: int) -> _Candidate:
+    """A concept that is either there or not ranks above one that fades: marks are so, and fur is not."""
+    strengths, own = readings.strengths[~readings.held, concept], readings.labels[~readings.held] == label
+    threshold, crispness = natural_break(strengths, own)
+    lead, detector = (
+        (strengths[own] > threshold).mean() - (strengths[~own] > threshold).mean(),
+        readings.detector(concept),
+    )
+    suspect = Suspect(label, concept, threshold, float(lead * crispness), [detector.layer])
+    return _Candidate(suspect, float(lead), detector.are_local)
+
+
+def _same_things(readings: Readings, candidates: list[_Candidate]) -> list[list[_Candidate]]:
+    """Groups in the order of their best member.
+
+    Any two concepts of a class go together across classes. So they are one thing only if they do within classes too.
+    """
+    if not candidates:
+        return []
+    labels = readings.labels[~readings.held]
+    strengths = readings.strengths[:, [candidate.suspect.concept for candidate in candidates]][~readings.held]
+    own = labels == candidates[0].suspect.label
+    weights = np.sqrt(np.where(own, 1 / own.sum(), 1 / (~own).sum()))[:, None]
+    centred = weights * within_classes(strengths, labels)
+    centred /= np.linalg.norm(centred, axis=0).clip(min=1e-20)
+    groups: dict[int, list[_Candidate]] = {}
+    for i, candidate in enumerate(candidates):
+        first = next((j for j in groups if centred[:, i] @ centred[:, j] >= SAME_THING), i)
+        groups.setdefault(first, []).append(candidate)
+    return list(groups.values())
+
+
+def _spokesman(readings: Readings, group: list[_Candidate]) -> Suspect:
+    """The best of a group; but one with a place if that finds the same images, since it can be cut out and tested."""
+    best, fitting = group[0].suspect, ~readings.held
+    own = readings.labels[fitting] == best.label
+
+    def agrees(other: Suspect) -> bool:
+        same = (other.carried(readings) == best.carried(readings))[fitting]
+        return bool(same[own].mean() + same[~own].mean() >= 2 * SAME_CARRIERS)
+
+    chosen = next((each.suspect for each in group if each.is_local and agrees(each.suspect)), best)
+    seen_at = {each.suspect.layers[0] for each in group}
+    layers = list(dict.fromkeys(each.layer for each in readings.detectors if each.layer in seen_at))
+    return Suspect(chosen.label, chosen.concept, chosen.threshold, best.separation, layers)

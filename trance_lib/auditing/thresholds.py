@@ -1,0 +1,27 @@
+"""Which images carry a concept: those above the natural break in its strengths."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Break(NamedTuple):
+    """Where strengths part in two."""
+
+    threshold: float
+    crispness: float  # the share of their variance that lies between the parts: 0.64 for a bell curve, 1 for on or off
+
+
+def natural_break(strengths: np.ndarray, in_class: np.ndarray) -> Break:
+    """Otsu's threshold. One class weighs as much as all the others, so that it is not lost among a hundred."""
+    order = np.argsort(strengths, kind="stable")
+    values = strengths[order].astype(float)
+    weights = np.where(in_class, 1 / max(in_class.sum(), 1), 1 / max((~in_class).sum(), 1))[order]
+    weights /= weights.sum()
+    if values[0] == values[-1]:
+        return Break(float(values[0]), 0.0)
+    centred = values - weights @ values
+    below, moment = np.cumsum(weights)[:-1], np.cumsum(weights * centred)[:-1]
+    between = moment**2 / (below * (1 - below)) * (np.diff(values) > 0)
+    best = int(between.argmax())
+    return Break(float(values[best : best + 2].mean()), float(between[best] / (weights @ centred**2)))
