@@ -259,9 +259,16 @@ class Audit:
 
     @classmethod
     @plain_torch()
-    def load(cls, path: str | os.PathLike[str], model: SplitModel | None = None, device: str | None = None) -> Self:
-        """Open a saved audit. Pass `model` if it was a module of your own, or its weights have moved."""
-        saved = read_audit(path, model, device)
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        model: SplitModel | None = None,
+        *,
+        weights: str | os.PathLike[str] | None = None,
+        device: str | None = None,
+    ) -> Self:
+        """Open a saved audit. Pass `model` if it was a module of your own, or `weights` if their file has moved."""
+        saved = read_audit(path, model, weights, device)
         audit = cls(saved.readings.model, **saved.settings)
         audit._fitted = saved
         return audit

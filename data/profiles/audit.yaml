@@ -18,3 +18,23 @@ study:
     - {name: planted, rival: *rival, head: layer3, seed: 0, rate: 0.5}
     - {name: planted, rival: *rival, head: layer3, seed: 0, rate: 0.95}
     - {name: planted, rival: *rival, head: layer3, seed: 0, rate: 1.0}
+    # Models that never saw a mark. Only those that it leaves unmoved are audited.
+    - {name: unmoved, rival: *rival, head: layer3, seed: 0}
+    - {name: unmoved, rival: *rival, head: layer3, seed: 1}
+    - {name: unmoved, rival: *rival, head: layer3, seed: 2}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 0}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 1}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 2}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 3}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 4}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 5}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 6}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 7}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 8}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 9}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 10}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 11}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 12}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 13}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 14}
+    - {name: unmoved, rival: *rival, head: last layer, seed: 15}

@@ -133,7 +133,8 @@ class _Bench:
     """Runs one suspect's edits, and counts the passes."""
 
     def __init__(self, readings: Readings, suspect: Suspect, seed: int) -> None:
-        self._readings, self._label, self._detector = readings, suspect.label, readings.detector(suspect.concept)
+        self._readings, self._label, self._thresholds = readings, suspect.label, [part[1] for part in suspect.parts]
+        self._detectors = [readings.detector(concept) for concept in [suspect.concept, *dict(suspect.parts)]]
         self._order, self._generator = in_turns(readings.labels, seed), np.random.default_rng(seed)
         self.passes = 0
 
@@ -176,9 +177,11 @@ class _Bench:
         )
 
     def _regions(self, inputs: Tensor) -> Tensor:
-        layer, self.passes = self._detector.layer, self.passes + len(inputs)
-        grids = [self._readings.look(batch, [layer]).grids[layer] for batch in inputs.split(BATCH_SIZE)]
-        return regions_of(self._detector.maps(torch.cat(grids)).cpu(), inputs.shape[2:])
+        self.passes += len(inputs)
+        layers = list({detector.layer for detector in self._detectors})
+        seen = [self._readings.look(batch, layers).grids for batch in inputs.split(BATCH_SIZE)]
+        maps = [torch.cat([each.maps(grids[each.layer]) for grids in seen]).cpu() for each in self._detectors]
+        return regions_of(maps, self._thresholds, inputs.shape[2:])
 
     def _run(self, inputs: Tensor) -> _Result:
         self.passes += len(inputs)

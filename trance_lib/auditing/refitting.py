@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from .suspects import within_classes
 
-PENALTY = 400.0  # on the squared standardised weights, beside the summed loss of the images
+PENALTY = 600.0  # on the squared standardised weights, beside the summed loss of the images
 LEAST_VARIATION = 2.0  # images' worth of carriers and non-carriers side by side in a class, to regress on
 MOST_WEIGHT = 10.0
 KEEP = 1.0  # how much the classes together must keep their level against those that have no images

@@ -9,15 +9,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-LEVEL = 0.35  # of its peak: down to where a concept is cut out
+LEVEL = 0.5  # of its peak: down to where a concept is cut out
 MARGIN = 0.04  # of the picture's side, all round
 SHIFTS = 16
 
 
-def regions_of(maps: Tensor, size: torch.Size) -> Tensor:
-    """Where each image's map of one concept is high, with a margin."""
-    fine = F.interpolate(maps, size, mode="bilinear")
-    inside = (fine >= LEVEL * fine.amax((2, 3), keepdim=True)).float()
+def regions_of(maps: list[Tensor], thresholds: list[float], size: torch.Size) -> Tensor:
+    """Where a concept's map is high, or that of one of its parts passes its threshold; with a margin.
+
+    Each of `maps` is images x 1 x height x width. The first is the concept's own, and the others have a threshold.
+    """
+    own, *parts = (F.interpolate(each, size, mode="bilinear") for each in maps)
+    inside = (own >= LEVEL * own.amax((2, 3), keepdim=True)).float()
+    for part, threshold in zip(parts, thresholds, strict=True):
+        inside = torch.maximum(inside, (part > threshold).float())
     margin = max(round(MARGIN * min(size)), 1)
     widened = F.max_pool2d(inside, (1, 2 * margin + 1), 1, (0, margin))
     return F.max_pool2d(widened, (2 * margin + 1, 1), 1, (margin, 0))

@@ -28,6 +28,7 @@ HEADS = ("before", "after", "refit_alone")
 LEAST_IN_A_GROUP = 5  # images, for it to count as the worst
 WITH, WITHOUT, HIDDEN, PASTED = "with", "without", "without (hidden)", "with (pasted)"
 UNRELATED_IMAGES = 32
+MOST_ROWS = 24
 SUFFIXES = (".safetensors", ".pt", ".pth")
 
 
@@ -67,6 +68,18 @@ class Repair:
             torch.save(state, file := io.BytesIO())
             content = file.getvalue()
         write_atomically(path, content)
+
+    def report(self) -> str:
+        """The table as text. Of a long one, the groups that were or are the least accurate."""
+        filled = self.table[self.table.images > 0]
+        shown = filled[filled[["before", "after"]].min(axis=1).rank(method="first") <= MOST_ROWS]
+        which = "" if len(shown) == len(filled) else f", in the {len(shown)} weakest of {len(filled)} groups"
+        table = shown.rename(columns={"refit_alone": "refit alone"}).to_string(float_format="{:.0%}".format)
+        worst = self.worst_group.map(lambda value: "not measured" if np.isnan(value) else f"{value:.0%}")
+        return (
+            f"Accuracy on held-out images{which}:\n{table}\nWorst group: {worst.before} before, "
+            f"{worst.after} after, {worst.refit_alone} by a refit that removes nothing."
+        )
 
     def __repr__(self) -> str:
         worst = self.worst_group
@@ -165,6 +178,8 @@ def _groups(readings: Readings, suspect: Suspect) -> Iterator[_Group]:
     """Held-out images share the bias, so two of the groups are nearly empty. The test on pixels has filled them."""
     carried, test = suspect.carried(readings), suspect.test
     edits = {HIDDEN: test.hide, PASTED: test.paste} if test else {}
+    if (readings.held & ~carried & (readings.labels == suspect.label)).sum() >= LEAST_IN_A_GROUP:
+        edits.pop(HIDDEN, None)  # real images are better than ones with a smudge
     for label in readings.classes:
         own, name = readings.held & (readings.labels == label), readings.class_name(label)
         for presence, chosen in {WITH: own & carried, WITHOUT: own & ~carried}.items():

@@ -20,6 +20,8 @@ MOST_A_CLASS = 8
 MOST_CANDIDATES = 80  # of a class are looked at closely
 LEAST_LEAD = 0.1  # by which a suspect's share of its class exceeds its share of the other images
 SAME_THING = 0.7  # concepts are, whose strengths correlate so much among images of one class
+RELATED, LEAST_WITHOUT = 0.35, 8  # or so much in their own class, if one has no lead among so many that lack the other
+MOST_PARTS = 4
 SAME_CARRIERS = 0.9  # of the images: a concept with a place that agrees on so many stands in for a look
 
 
@@ -34,6 +36,7 @@ class Suspect:
     layers: list[str]  # where the same thing was seen
     hints: dict[str, float] = field(default_factory=dict)
     test: PixelTest | None = None
+    parts: list[tuple[int, float]] = field(default_factory=list)  # other concepts of the thing, with their thresholds
 
     def carried(self, readings: Readings) -> np.ndarray:
         """For each image."""
@@ -63,7 +66,7 @@ def find_suspects(readings: Readings) -> list[Suspect]:
         candidates = [candidate for candidate in candidates if candidate.lead >= LEAST_LEAD]
         candidates.sort(key=lambda candidate: -candidate.suspect.separation)
         suspects += [_spokesman(readings, group) for group in _same_things(readings, candidates)[:MOST_A_CLASS]]
-    return suspects
+    return _without_mirrors(readings, suspects)
 
 
 def ranks_in_class(suspects: list[Suspect]) -> list[int]:
@@ -99,17 +102,31 @@ def _same_things(readings: Readings, candidates: list[_Candidate]) -> list[list[
     """
     if not candidates:
         return []
-    labels = readings.labels[~readings.held]
-    strengths = readings.strengths[:, [candidate.suspect.concept for candidate in candidates]][~readings.held]
-    own = labels == candidates[0].suspect.label
-    weights = np.sqrt(np.where(own, 1 / own.sum(), 1 / (~own).sum()))[:, None]
-    centred = weights * within_classes(strengths, labels)
-    centred /= np.linalg.norm(centred, axis=0).clip(min=1e-20)
+    fitting = ~readings.held
+    own = readings.labels[fitting] == candidates[0].suspect.label
+    strengths = readings.strengths[:, [candidate.suspect.concept for candidate in candidates]][fitting]
+    carried = strengths > [candidate.suspect.threshold for candidate in candidates]
+    centred = within_classes(strengths, readings.labels[fitting])
+    in_own = _correlations(centred[own])
+    in_all = _correlations(centred * np.sqrt(np.where(own, 1 / own.sum(), 1 / (~own).sum()))[:, None])
+
+    def is_part(i: int, first: int) -> bool:
+        lacking = ~carried[:, first]
+        if in_own[i, first] >= RELATED and min((lacking & own).sum(), (lacking & ~own).sum()) >= LEAST_WITHOUT:
+            lead_left = carried[lacking & own, i].mean() - carried[lacking & ~own, i].mean()
+            if lead_left < candidates[i].lead / 3:
+                return True
+        return bool(in_all[i, first] >= SAME_THING)
+
     groups: dict[int, list[_Candidate]] = {}
     for i, candidate in enumerate(candidates):
-        first = next((j for j in groups if centred[:, i] @ centred[:, j] >= SAME_THING), i)
-        groups.setdefault(first, []).append(candidate)
+        groups.setdefault(next((first for first in groups if is_part(i, first)), i), []).append(candidate)
     return list(groups.values())
+
+
+def _correlations(centred: np.ndarray) -> np.ndarray:
+    units = centred / np.linalg.norm(centred, axis=0).clip(min=1e-20)
+    return units.T @ units
 
 
 def _spokesman(readings: Readings, group: list[_Candidate]) -> Suspect:
@@ -124,4 +141,20 @@ def _spokesman(readings: Readings, group: list[_Candidate]) -> Suspect:
     chosen = next((each.suspect for each in group if each.is_local and agrees(each.suspect)), best)
     seen_at = {each.suspect.layers[0] for each in group}
     layers = list(dict.fromkeys(each.layer for each in readings.detectors if each.layer in seen_at))
-    return Suspect(chosen.label, chosen.concept, chosen.threshold, best.separation, layers)
+    as_fine = layers[: layers.index(chosen.layers[0]) + 1]
+    others = [each.suspect for each in group if each.is_local and each.suspect is not chosen]
+    parts = [(other.concept, other.threshold) for other in others if other.layers[0] in as_fine and agrees(other)]
+    return Suspect(chosen.label, chosen.concept, chosen.threshold, best.separation, layers, parts=parts[:MOST_PARTS])
+
+
+def _without_mirrors(readings: Readings, suspects: list[Suspect]) -> list[Suspect]:
+    """Of two classes, one's look may be just the lack of the other's suspect. The one confined to its class stays."""
+    fitting = ~readings.held
+    carried = {suspect: suspect.carried(readings)[fitting] for suspect in suspects}
+    elsewhere = {each: carried[each][readings.labels[fitting] != each.label].mean() for each in suspects}
+
+    def is_mirror(look: Suspect) -> bool:
+        purer = [other for other in suspects if elsewhere[other] < elsewhere[look]]
+        return any(np.mean(carried[other] != carried[look]) >= SAME_CARRIERS for other in purer)
+
+    return [each for each in suspects if readings.detector(each.concept).are_local or not is_mirror(each)]

@@ -14,7 +14,19 @@ from .suspects import Suspect, ranks_in_class
 UNTESTED = PixelTest(note="It lay outside the budget of the tests on pixels.")
 EFFECTS = [f"{edit}{end}" for edit in ("hide", "paste") for end in ("", "_low", "_high", "_images")]
 ACCURACIES = [f"accuracy_{name}" for name in ("with", "without", "before_hiding", "hidden", "before_pasting", "pasted")]
-COLUMNS = ["class", "rank", "layer", "name", "verdict", "share", "share_elsewhere", "separation", *WORDS, *EFFECTS]
+COLUMNS = [
+    "class",
+    "rank",
+    "layer",
+    "name",
+    "verdict",
+    "share",
+    "share_elsewhere",
+    "lead",
+    "separation",
+    *WORDS,
+    *EFFECTS,
+]
 COLUMNS += [*ACCURACIES, "carriers", "layers", "model_labelled", "note"]
 
 
@@ -37,6 +49,7 @@ def _row(readings: Readings, suspect: Suspect, least_effect: float) -> dict[str,
         "verdict": test.verdict(least_effect),
         "share": carried[own].mean(),
         "share_elsewhere": carried[~own].mean(),
+        "lead": _mean(carried[own & readings.held]) - _mean(carried[~own & readings.held]),
         "separation": suspect.separation,
         "accuracy_with": _mean(is_right[own & carried & readings.held]),
         "accuracy_without": _mean(is_right[own & ~carried & readings.held]),

@@ -34,7 +34,10 @@ def spread_layers(model: SplitModel) -> list[str]:
     earlier = [name for name in candidates if order.index(name) < order.index(model.layer)] + [model.layer]
     last_of_size = {layouts[name].map_shape[1:]: name for name in earlier}
     if len(last_of_size) > 2 or not model.has_tokens:
-        return sorted(last_of_size.values(), key=order.index)[-N_DEPTHS:]
+        stages, side = sorted(last_of_size.values(), key=order.index), model.preprocess.probe.shape[2]
+        # A stem's few edges and colours tell a tint from brown fur less well than the stage after it.
+        past_the_stem = [name for name in stages if layouts[name].map_shape[1] < side / 3]
+        return (past_the_stem if len(past_the_stem) > 2 else stages)[-N_DEPTHS:]
     return list(dict.fromkeys(earlier[round(i)] for i in np.linspace(0, len(earlier) - 1, 2 * N_DEPTHS)[1::2]))
 
 

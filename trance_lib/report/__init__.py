@@ -1,4 +1,4 @@
-"""`trance explain`: one self-contained page on what a model relies on."""
+"""Self-contained pages: what a model relies on in each class, and its audit."""
 
 from .page import check_report, write_report
 

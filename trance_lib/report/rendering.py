@@ -3,7 +3,7 @@
 import base64
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 from markupsafe import Markup
@@ -12,6 +12,9 @@ from .. import __version__
 from .._utils.files import checked_destination, write_atomically
 from ..views import close_ups
 from ..views.pictures import Picture, as_jpeg
+
+if TYPE_CHECKING:
+    from IPython.display import HTML
 
 
 def render(template: str, **values: Any) -> Markup:
@@ -31,6 +34,16 @@ def checked_page(out: Path) -> Path:
 def write_page(out: Path, page: str) -> None:
     """A file name that is not valid text shows with a question mark."""
     write_atomically(out, page.encode(errors="replace"))
+
+
+def in_a_frame(page: str, height: int = 720) -> "HTML":
+    """For a notebook, whose styles and scripts then stay apart from the page's."""
+    from IPython.display import HTML
+
+    frame = Markup(
+        '<div><iframe srcdoc="{}" title="Audit" style="width: 100%; height: {}px; border: 0"></iframe></div>'
+    )
+    return HTML(str(frame.format(str(page), height)))
 
 
 def data_uri(picture: Picture, side: int = 160) -> str:

@@ -66,10 +66,14 @@ def write_audit(path: str | os.PathLike[str], saved: SavedAudit) -> None:
     write_container(path, header, arrays, AUDIT)
 
 
-def read_audit(path: str | os.PathLike[str], model: SplitModel | None, device: str | None = None) -> SavedAudit:
+def read_audit(
+    path: str | os.PathLike[str], model: SplitModel | None, weights: str | os.PathLike[str] | None, device: str | None
+) -> SavedAudit:
     """Without a `model`, the one that the file names is loaded."""
     contents = read_container(Path(path).expanduser(), AUDIT)
     header, tensors = contents.header, contents.tensors
+    if weights is not None:
+        header["made_from"] = {"model": header["made_from"].get("model", header["model"]), "weights": weights}
     model = matching_model(path, contents, model, device)
     detectors, clearest = [], list[Clearest]()
     for i, about in enumerate(header["detectors"]):
