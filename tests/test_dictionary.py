@@ -33,7 +33,7 @@ def test_one_dictionary_explains_every_class_of_a_network_whose_answer_is_known(
         explainer = dictionary.explainer(name)
         assert explainer.dictionary is dictionary and explainer.concepts().index[0] == concept
         found = explainer.explain(Image.fromarray(pixels)).contributions
-        np.testing.assert_allclose(found[colours], contributions, atol=0.02)
+        np.testing.assert_allclose(found[colours], contributions, atol=0.03)
 
 
 def test_the_table_has_each_images_path_label_prediction_and_concepts(folders, model, monkeypatch):

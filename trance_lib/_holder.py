@@ -99,14 +99,15 @@ class ConceptHolder:
     def search(self, phrase: str, model: str | Path = NAMER) -> pd.DataFrame:
         """The concepts, from the one whose close-ups look most like the phrase. Needs the `names` extra.
 
-        `match` is a mean cosine, which only ranks: some concept comes first even if none shows the thing.
+        `match` only ranks: some concept comes first even if none shows the thing.
         """
         import pandas as pd
 
         if not isinstance(phrase, str) or not phrase.strip():
             raise ValueError('Search for a few words, such as "a watermark".')
         galleries, namer = self.galleries, load_namer(str(model), self.model.device)
-        (sought,) = namer.embed_phrases([phrase.strip()])
+        # Some pictures match every phrase well, so the match with an average phrase is taken off.
+        sought = namer.embed_phrases([phrase.strip()])[0] - namer.embed_phrases(read_vocabulary(None)).mean(0)
         matches = {
             concept: float((own @ sought).mean()) for concept, own in embedded_close_ups(galleries, namer).items()
         }

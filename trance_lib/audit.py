@@ -245,7 +245,7 @@ class Audit:
         """The audit as one offline web page. With the `audit_file` that it is saved in, it offers `trance repair`."""
         from .report.audit_page import audit_page
 
-        return audit_page(self, self._leading_first(), audit_file, against and against.compare(self))
+        return audit_page(self, self._leading_first(), audit_file, against.compare(self) if against else None)
 
     def show(self) -> HTML:
         """The page, in a notebook."""

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..reducers import Context, Sparse
+from ..reducers.sparse import sparse_vectors
 from .thresholds import natural_break
 
 MOST_ROWS = 20_000
@@ -65,8 +65,7 @@ def local_concepts(layer: str, grids: Tensor, count: int, n_classes: int, seed: 
     """A sparse dictionary of the whitened rows. Each concept is then sharpened on the places where it peaks."""
     whitening = Whitening(grids, seed)
     rows = whitening(whitening.rows)
-    context = Context(torch.arange(len(rows), device=rows.device), seed, None)
-    found = whitening.detectors(layer, Sparse(min(count, len(rows)), active=1).fit(rows, context).vectors)
+    found = whitening.detectors(layer, sparse_vectors(rows, min(count, len(rows)), seed))
     for _ in range(SHARPENINGS):
         found = sharpened(found, grids, whitening, max(len(grids) // (5 * n_classes), min(5, len(grids))))
     return found

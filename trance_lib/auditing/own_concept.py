@@ -10,7 +10,7 @@ from ..images import load_images
 from ..importance.tcav import tcav_scores
 from ..models import extract
 from ..models.activations import to_rows
-from ..reducers import Context, Sparse
+from ..reducers.sparse import sparse_vectors
 from .detectors import Detectors, Whitening, image_means, looks, parting_direction, sharpened
 from .labelled import in_turns
 from .readings import Readings
@@ -135,8 +135,7 @@ class _Thing(_Look):
 
     def _fit(self, examples: Tensor, others: Tensor) -> Detectors:
         rows = self._whitening(examples.flatten(0, 2))
-        context = Context(torch.arange(len(rows), device=rows.device), self._seed, None)
-        patterns = Sparse(min(PATTERNS, len(rows)), active=1).fit(rows, context).vectors
+        patterns = sparse_vectors(rows, min(PATTERNS, len(rows)), self._seed)
         found = self._whitening.detectors(self.layer, patterns)
         for _ in range(2):
             found = sharpened(found, examples, self._whitening, len(examples))

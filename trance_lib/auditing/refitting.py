@@ -17,7 +17,6 @@ from .suspects import within_classes
 PENALTY = 600.0  # on the squared standardised weights, beside the summed loss of the images
 LEAST_VARIATION = 2.0  # images' worth of carriers and non-carriers side by side in a class, to regress on
 MOST_WEIGHT = 10.0
-KEEP = 1.0  # how much the classes together must keep their level against those that have no images
 
 
 class Head(NamedTuple):
@@ -72,42 +71,54 @@ def group_weights(labels: np.ndarray, carried: np.ndarray) -> np.ndarray:
     return weights
 
 
-@torch.enable_grad()
 def refit(
     head: Head, features: np.ndarray, labels: np.ndarray, weights: np.ndarray, moves: np.ndarray, has_bias: bool = True
 ) -> Head:
-    """Logistic regression on every image as it is given, and once more with each move added.
+    """A last layer for these features, which have no suspects left in them, that takes no notice of the moves."""
+    if len(np.unique(labels)) < len(head.weight):
+        return _blinded(head, features, np.unique(labels), moves, has_bias)
+    return _logistic(features, labels, weights, moves, has_bias)
 
-    Where the model has classes without images, their rows stay as they are. The other rows then change as little as
-    they can and keep their level, since these images cannot show what else they were trained against.
-    """
-    classes, targets = (torch.from_numpy(part) for part in np.unique(labels, return_inverse=True))
-    has_others = len(classes) < len(head.weight)
-    centre = features.mean(0) * has_bias
-    spread = _spread(features) + (_typical_size(features) if has_others else 0)
+
+@torch.enable_grad()
+def _logistic(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, moves: np.ndarray, has_bias: bool) -> Head:
+    """Logistic regression on every image as it is given, and once more with each move added."""
+    centre, spread = features.mean(0) * has_bias, _spread(features)
     points, shifts = _tensor((features - centre) / spread), _tensor(np.vstack([0 * centre, *moves]) / spread)
-    start = _tensor(head.weight[classes] * spread) * has_others
-    start_bias = _tensor(head.bias[classes] + head.weight[classes] @ centre) * has_others
-    level, shares = F.linear(points, start, start_bias).logsumexp(1), _tensor(weights / len(weights))
-
-    change, shift = torch.zeros_like(start, requires_grad=True), torch.zeros_like(start_bias, requires_grad=True)
-    optimiser = torch.optim.LBFGS([change, shift], max_iter=100, history_size=10, line_search_fn="strong_wolfe")
+    targets, shares = torch.from_numpy(labels), _tensor(weights / len(weights))
+    weight = torch.zeros(labels.max() + 1, features.shape[1], requires_grad=True)
+    bias = torch.zeros(len(weight), requires_grad=True)
+    optimiser = torch.optim.LBFGS([weight, bias], max_iter=100, history_size=10, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        logits = (
-            F.linear(points, start + change, start_bias + shift * has_bias) + (shifts @ (start + change).T)[:, None]
-        )
-        totals = logits.logsumexp(2)
-        errors = totals - logits[:, torch.arange(len(targets)), targets] + has_others * KEEP * (totals - level).square()
-        value = errors.mean(0) @ shares + PENALTY / (2 * len(points)) * change.square().sum()
+        logits = F.linear(points, weight, bias * has_bias) + (shifts @ weight.T)[:, None]
+        errors = logits.logsumexp(2) - logits[:, torch.arange(len(targets)), targets]
+        value = errors.mean(0) @ shares + PENALTY / (2 * len(points)) * weight.square().sum()
         value.backward()
         return value
 
     optimiser.step(loss)
+    unscaled = weight.detach().numpy() / spread
+    return Head(unscaled, bias.detach().numpy() - unscaled @ centre)
+
+
+def _blinded(head: Head, features: np.ndarray, classes: np.ndarray, moves: np.ndarray, has_bias: bool) -> Head:
+    """For a model with classes that have no images. These images cannot teach it to tell those apart again.
+
+    So the other classes' rows stay, and the audited ones change just enough for the moves to leave their logits alone,
+    in the way that least disturbs them elsewhere: on these images, and along each other class's own row, which stands
+    in for its images.
+    """
+    centre = features.mean(0, dtype=float) * has_bias
+    moments = (features - centre).T @ (features - centre) / len(features)
+    others, size = np.delete(head.weight, classes, axis=0).astype(float), np.square(features).sum(1).mean() + 1e-12
+    moments += size * others.T @ others / max(np.square(others).sum(), 1e-30)
+    readers = np.linalg.solve(moments + 0.01 * size / len(moments) * np.eye(len(moments)), moves.T)
+    change = -head.weight[classes] @ moves.T @ np.linalg.pinv(moves @ readers, rcond=1e-3, hermitian=True) @ readers.T
     weight, bias = head.weight.copy(), head.bias.copy()
-    weight[classes] = (start + change).detach().numpy() / spread
-    bias[classes] = (start_bias + shift).detach().numpy() - weight[classes] @ centre
+    weight[classes] += change
+    bias[classes] -= change @ centre
     return Head(weight, bias)
 
 
@@ -118,8 +129,3 @@ def _tensor(values: np.ndarray) -> Tensor:
 def _spread(features: np.ndarray) -> np.ndarray:
     """To standardise by; a silent channel is not blown up."""
     return features.std(0) + 0.1 * features.std(0).mean() + 1e-12
-
-
-def _typical_size(features: np.ndarray) -> float:
-    """A channel that is silent in these images may be loud in other classes', so that none is cheap to change."""
-    return float(np.sqrt(np.square(features).mean()))

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from PIL import ImageOps
 from torch import nn
 
 from .. import bundled
@@ -119,7 +120,7 @@ def repair(readings: Readings, suspects: dict[int, Suspect]) -> Repair:
     fitting, layer = ~readings.held, _last_layer(readings, readings.model.network)
     features, labels, before = readings.features[fitting], readings.labels[fitting], head_of(layer)
     presence = np.stack([suspect.carried(readings)[fitting] for suspect in suspects.values()], axis=1, dtype=np.float32)
-    pasted = [suspect.test and suspect.test.move for suspect in suspects.values()]
+    pasted = [suspect.test.move if suspect.test else None for suspect in suspects.values()]
     for number, varies, move in zip(suspects, varies_within_classes(presence, labels), pasted):
         if not varies and move is None:
             raise ValueError(
@@ -226,7 +227,7 @@ def _about_other_classes(readings: Readings, heads: dict[str, Head]) -> Iterator
     if len(readings.classes) == len(heads["before"].weight):
         return
     preprocess, pictures = readings.model.preprocess, load_images(bundled.MONUMENTS)[::2][:UNRELATED_IMAGES]
-    stand_ins = [preprocess.stand_in(picture) for picture in pictures]
+    stand_ins = [preprocess.stand_in(ImageOps.fit(picture, (224, 224))) for picture in pictures]
     inputs = torch.stack([each if isinstance(each, torch.Tensor) else preprocess(each) for each in stand_ins])
     features = torch.cat([readings.look(batch, []).features for batch in inputs.split(BATCH_SIZE)]).cpu().numpy()
     before, after = heads["before"].predict(features), heads["after"].predict(features)

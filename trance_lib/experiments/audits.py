@@ -13,7 +13,8 @@ from ..auditing.planting import GLOBAL, LOCAL
 from ..auditing.refitting import Head, group_weights, refit
 from ..auditing.repair import head_of, repair
 from ..explainer import ConceptDictionary
-from ..models import Activations
+from ..images import load_images
+from ..models import Activations, SplitModel
 from .biased_task import NAMES, ON_LAYER3, BiasedTask, Trained
 from .registry import Figures, ModelResults, experiment
 from .trial import HeldOutTrial, Record
@@ -117,8 +118,10 @@ def unmoved(
     return [record | {name: _plain(row[name]) for name in ("verdict", "hide", "paste")}]
 
 
-def _audit(task: BiasedTask, model: Any, training: torch.Tensor, held: torch.Tensor, held_labels: np.ndarray) -> Audit:
-    labelled = [(training, task.labels)], [(held, held_labels)]
+def _audit(
+    task: BiasedTask, model: SplitModel, training: torch.Tensor, held: torch.Tensor, held_labels: np.ndarray
+) -> Audit:
+    labelled = load_images([(training, task.labels)]), load_images([(held, held_labels)])
     audit = Audit(model, seed=task.seed, budget=0).fit(*labelled)
     if len(audit.readings.labels) < len(training) + len(held):
         raise ValueError("Some of the images are copies of others, once cropped.")

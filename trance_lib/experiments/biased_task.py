@@ -39,6 +39,7 @@ class BiasedTask:
         if not all(hasattr(trial.model.network, part) for part in ("layer3", "layer4", "fc")):
             raise ValueError("Shortcuts are planted in a ResNet's training, and this network is none.")
         self._source, self._head, self.seed = trial.model, head, seed
+        self._marked_held: dict[str, Activations] = {}  # of the last mark
         n_training, generator = len(load_images(trial.fit_images)), np.random.default_rng(seed)
         classes = [load_images(trial.fit_images) + load_images(trial.held_images), trial.rivals[rival]]
         shuffled = [images[generator.permutation(len(images))] for images in classes]
@@ -72,10 +73,10 @@ class BiasedTask:
         backbone, training, plain = self._frozen
         if n_marked:
             training = extract(backbone, self.marked(self.training[:n_marked], mark)) + training[n_marked:]
-        if self._marked_held[0] != mark:
-            self._marked_held = mark, extract(backbone, self.marked(self.held, mark, True))
+        if mark not in self._marked_held:
+            self._marked_held = {mark: extract(backbone, self.marked(self.held, mark, True))}
         model = train_head(backbone, training, self.labels.tolist(), NAMES)
-        return Trained(model, rerun_head(model, training), rerun_head(model, plain + self._marked_held[1]))
+        return Trained(model, rerun_head(model, training), rerun_head(model, plain + self._marked_held[mark]))
 
     def _inputs(self, classes: list[ImageSet]) -> tuple[Tensor, np.ndarray]:
         inputs = torch.stack([self._source.preprocess(picture) for images in classes for picture in images])
@@ -97,9 +98,7 @@ class BiasedTask:
     @cached_property
     def _frozen(self) -> tuple[SplitModel, Activations, Activations]:
         backbone = self._split(self._with_two_logits())
-        plain = extract(backbone, self.held)
-        self._marked_held = "", plain
-        return backbone, extract(backbone, self.training), plain
+        return backbone, extract(backbone, self.training), extract(backbone, self.held)
 
     @cached_property
     def _fine_tuned_plainly(self) -> tuple[SplitModel, Activations, Activations]:

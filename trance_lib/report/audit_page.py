@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import os
 import shlex
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -140,7 +141,7 @@ def _for_the_script(readings: Readings, images: pd.DataFrame, cards: list[Card])
         carriers[card.number] = base64.b64encode(np.packbits(carried, bitorder="little").tobytes()).decode()
         order = np.argsort(-readings.strengths[:, card.suspect.concept], kind="stable")
         strongest[card.number] = order[carried[order]][:48].tolist()
-    by_turns = pd.DataFrame(list(strongest.values())).T.stack().dropna().astype(int)
+    by_turns = [image for turn in zip_longest(*strongest.values()) for image in turn if image is not None]
     for image in list(dict.fromkeys([*by_turns, *range(len(images))]))[:MOST_THUMBNAILS]:
         pictured[image] = data_uri(unpacked(readings.thumbnails[image]), 96)
     paths = [path or readings.name(image) for image, path in enumerate(readings.paths)]

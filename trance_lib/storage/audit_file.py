@@ -88,6 +88,7 @@ def read_audit(
         images=None if None in header["paths"] else _images(header["paths"], header["whites"]),
         thumbnails=_unpacked("thumbnails/", tensors),
         clearest=clearest,
+        galleries={},
         **{name: tensors[name].numpy() for name in BY_IMAGE},
     )
     for i, about in enumerate(header["galleries"]):

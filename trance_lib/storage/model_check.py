@@ -35,8 +35,8 @@ def matching_model(path: object, contents: Contents, model: SplitModel | None, d
         made_from = header.get("made_from") or {"model": header["model"]}
         if made_from["model"] is None:
             raise ValueError(f"{path} was made with your own model: pass it as model=load_model(...).")
-        options = {"weights": made_from.get("weights"), "class_names": _names_to_give(header), "device": device}
-        model = load_model(made_from["model"], None if in_format_1 else layer, **options)
+        options: dict[str, Any] = {"weights": made_from.get("weights"), "class_names": _names_to_give(header)}
+        model = load_model(made_from["model"], None if in_format_1 else layer, device=device, **options)
     if not isinstance(model, SplitModel):
         raise ValueError("The model must be split first: pass what load_model returns.")
     if model.weights_hash != header["weights"]:

@@ -1,0 +1,107 @@
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+import shortcuts
+import timm
+import torch
+import toys
+from browsing import needs_chromium, opened
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from shortcuts import the_mark
+
+import trance_lib as tl
+from trance_lib.cli import main
+
+HOSTILE = '</script><img src=x onerror="alert(1)">'
+
+
+@needs_chromium
+def test_the_reader_filters_sorts_opens_exports_and_copies_by_keyboard(audit, tmp_path):
+    mark, saved = the_mark(audit), tmp_path / "it's here.audit"
+    audit.name_suspect(mark, HOSTILE)
+    (tmp_path / "a.html").write_text(audit.page(saved), encoding="utf-8")
+    audit.name_suspect(mark, "")
+    with opened(tmp_path / "a.html", permissions=["clipboard-read", "clipboard-write"]) as page:
+        assert (
+            HOSTILE in page.locator(".lead").first.inner_text()
+            and "looks stuck on" in page.locator(".lead").first.inner_text()
+        )
+        assert not page.locator('img:not([src^="data:"]), script[src], link').count()
+
+        def listed():
+            return page.eval_on_selector_all("#cards > :not([hidden])", "all => all.map(card => +card.dataset.number)")
+
+        table = audit.suspects
+        page.select_option("#order", "share")
+        assert list(table.share[listed()]) == sorted(table.share, reverse=True)
+        page.select_option("#class", "green")
+        assert sorted(listed()) == list(table.index[table["class"] == "green"])
+
+        page.locator(".lead a").first.press("Enter")  # it is filtered out, and comes back
+        card = page.locator(f"#suspect-{mark}")
+        card.locator(".carriers img").nth(47).wait_for()
+        with page.expect_download() as download:
+            page.keyboard.press("Tab"), page.keyboard.press("Enter")
+        assert sorted(pd.read_csv(download.value.path()).path) == sorted(audit.carriers(mark).path)
+        card.locator("input").press("Space")
+        page.locator("#copy").press("Enter")
+        page.get_by_text("Copied").wait_for()
+        copied = shlex.split(page.evaluate("navigator.clipboard.readText()"))
+        assert copied == ["trance", "repair", str(saved), "--suspects", str(mark), "--out", "fixed.safetensors"]
+
+
+@needs_chromium
+def test_a_hundred_classes_fit_a_dark_phone(tmp_path):
+    generator, names = np.random.RandomState(0), [f"class {i} with a long name" for i in range(100)]
+    images = []
+    for name in names:
+        patch = generator.randint(0, 256, (8, 8, 3))
+        for _ in range(8):
+            pixels = generator.randint(100, 140, (32, 32, 3))
+            pixels[8:16, 8:16] = patch
+            images.append((Image.fromarray(pixels.astype(np.uint8)), name))
+
+    model = tl.load_model(toys.small_cnn(classes=100), transform=toys.TRANSFORM, class_names=names)
+    audit = tl.Audit(model, budget=0).fit(images)
+    (tmp_path / "a.html").write_text(audit.page(), encoding="utf-8")
+    assert len(audit.suspects) > 200 and (tmp_path / "a.html").stat().st_size < 15e6
+    with opened(tmp_path / "a.html", viewport={"width": 360, "height": 700}, color_scheme="dark") as page:
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(22, 24, 27)"
+        assert page.locator("#cards > :not([hidden])").count() == 24
+        page.locator(".overview").get_by_text(names[77]).click()
+        assert page.locator("#cards > :not([hidden])").count() == (audit.suspects["class"] == names[77]).sum()
+
+
+def test_two_commands_take_a_folder_to_weights_that_timm_loads(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    save_file(timm.create_model("test_resnet", num_classes=2).state_dict(), "tuned.safetensors")
+    shortcuts.write(tmp_path / "photos", 20, 14)
+    model = ["--model", "test_resnet", "--weights", "tuned.safetensors", "--classes", "red", "green"]
+    assert main(["audit", "photos", *model, "--concepts", "8", "--no-suggest-names"]) == 0
+    assert "need attention" in capsys.readouterr().out and (tmp_path / "audit.html").exists()
+    suspect = str(tl.Audit.load("audit.audit").suspects.query("share < 0.8").index[0])
+
+    for arguments, message in [
+        (["audit.html", "--suspects", "0"], "give the saved audit, audit.audit"),
+        (["audit.audit", "--suspects", "99"], "There is no suspect 99"),
+        (["audit.audit", "--suspects", suspect, "--out", "tuned.safetensors"], "holds the weights that were audited"),
+        (["audit.audit", "--suspects", suspect, "--out", "fixed.onnx"], "try fixed.safetensors"),
+        (["tuned.safetensors", "--suspects", "0"], "is not a saved audit"),
+    ]:
+        assert main(["repair", *arguments]) == 1 and message in capsys.readouterr().err
+    (tmp_path / "tuned.safetensors").rename("moved.safetensors")
+    assert main(["repair", "audit.audit", "--suspects", suspect, "--weights", "moved.safetensors"]) == 0
+    assert "Worst group" in capsys.readouterr().out
+    timm.create_model("test_resnet", num_classes=2, checkpoint_path="fixed.safetensors")
+    before, after = load_file("moved.safetensors"), load_file("fixed.safetensors")
+    assert {name for name in before if not torch.equal(before[name], after[name])} == {"fc.weight", "fc.bias"}
+
+
+@pytest.mark.parametrize("options", [["--out", "audit.pdf"], ["--budget", "-1"], ["--least-effect", "5"]])
+def test_options_are_checked_before_any_work(options, capsys):
+    assert main(["audit", "no such folder", *options]) == 1 and "no such folder" not in capsys.readouterr().err

@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+import shortcuts
+import torch
+from scipy import stats
+from shortcuts import the_mark
+
+import trance_lib as tl
+from trance_lib.auditing import pixel_tests, regions
+from trance_lib.auditing.mistakes import find_mistakes
+from trance_lib.auditing.pixel_tests import Change, PixelTest, interval
+
+
+@pytest.fixture(scope="module")
+def innocent(photos):
+    return tl.Audit(shortcuts.split(shortcuts.network(reliance=0)), n_concepts=6).fit(photos)
+
+
+def test_a_model_that_reads_the_mark_relies_on_it(audit):
+    row = audit.suspects.loc[the_mark(audit)]
+    assert row.verdict == "relied on" and row.paste_low > 0.5
+    assert (row.accuracy_before_pasting, row.accuracy_pasted) == (1, 0)
+    assert audit.plot_test(the_mark(audit)).axes and audit.plot().axes and audit.plot_overview().axes
+
+
+def test_a_model_that_ignores_it_is_not_accused_though_it_ranks_as_high(innocent, audit):
+    row = innocent.suspects.loc[the_mark(innocent)]
+    assert row["rank"] == audit.suspects["rank"][the_mark(audit)]
+    assert row.verdict != "relied on" and abs(row.paste) < 0.02 and row.accuracy_pasted == 1
+
+
+def test_the_budget_bounds_the_passes_and_can_be_passed_on_request(photos):
+    audit = tl.Audit(shortcuts.split(shortcuts.network()), n_concepts=6, budget=0).fit(photos)
+    assert set(audit.suspects.verdict) == {"not tested"} and "budget" in audit.suspects.note[the_mark(audit)]
+    seen = []
+    audit.model.network.register_forward_hook(lambda _module, inputs, _output: seen.append(len(inputs[0])))
+    assert list(audit.test(the_mark(audit)).verdict) == ["relied on"]
+    assert sum(seen) == audit.records.suspects[the_mark(audit)].test.passes <= pixel_tests.MOST_PASSES
+
+
+def change(effect, spread=0.0, n=40):
+    return Change(np.arange(n), effect + spread * np.resize([1, -1], n), np.zeros(n), np.zeros(n), np.zeros((n, 1)), [])
+
+
+@pytest.mark.parametrize(
+    ("hide", "paste", "verdict"),
+    [
+        (change(-0.3), change(0), "relied on"),
+        (None, change(0.3), "relied on"),
+        (change(0), change(0.01), "not relied on"),
+        (change(0, n=10), change(0, n=10), "inconclusive"),
+        (change(0), None, "inconclusive"),
+        (change(0.3), change(-0.3), "inconclusive"),
+        (change(0), change(0.1, spread=0.3), "inconclusive"),
+        (None, None, "not tested"),
+    ],
+)
+def test_a_verdict_needs_a_whole_interval(hide, paste, verdict):
+    assert PixelTest(hide, paste).verdict(0.05) == verdict
+
+
+def test_the_interval_is_students_and_a_little_wider():
+    values = np.random.default_rng(0).normal(0.2, 0.3, 400)
+    low, high = stats.ttest_1samp(values, 0).confidence_interval(0.975)
+    ours = interval(values)
+    assert ours.low < low < high < ours.high and (ours.low, ours.high) == pytest.approx((low, high), abs=1e-3)
+
+
+def test_hiding_changes_the_region_alone_and_its_control_is_as_large_and_elsewhere():
+    inputs, maps = torch.full((1, 3, 64, 48), 0.3), torch.zeros(1, 1, 8, 6)
+    inputs[..., 8:16, 8:16], maps[..., 1, 1] = 1, 5
+    region = regions.regions_of([maps], [], inputs.shape[2:])
+    torch.testing.assert_close(regions.hidden(inputs, region), torch.full_like(inputs, 0.3))
+    control = region.roll(regions.elsewhere(region[0], np.random.default_rng(0)), (2, 3))
+    assert control.sum() == region.sum() < 300 and not (control * region).any()
+    assert torch.equal(regions.hidden(inputs, control) * (1 - control), inputs * (1 - control))
+
+
+def test_two_models_are_set_side_by_side(audit, photos):
+    apart = shortcuts.labelled(50, 40, seed=3)
+    first, second = (
+        tl.Audit(model, n_concepts=6, least_effect=0.1).fit(photos, apart)
+        for model in (audit.model, shortcuts.split(shortcuts.network(0)))
+    )
+    comparison = first.compare(second)
+    row = comparison.table.iloc[0]
+    assert (row["first"], row["second"], row["only"]) == (the_mark(first), the_mark(second), "first")
+    assert "second" not in set(comparison.table["only"]) and comparison.plot().axes
+    assert "only the earlier model relies on it" in second.page(against=first)
+    with pytest.raises(ValueError, match="same images"):
+        first.compare(audit)
+
+
+@pytest.mark.parametrize("counter_examples", [None, shortcuts.pictures(2, 8, seed=9)])
+def test_a_concept_of_ones_own_gets_carriers_a_test_and_a_repair(counter_examples):
+    audit = tl.Audit(shortcuts.split(shortcuts.network()), n_concepts=1, budget=0).fit(shortcuts.labelled(60, 12))
+    number = audit.add_concept("white square", shortcuts.pictures(2, 6, marked=6, seed=8), counter_examples)
+    row = audit.suspects.loc[number]
+    assert (row["class"], row["name"], row.verdict, row.tcav) == ("red", "white square", "relied on", 1)
+    assert row.tcav_p_value < 0.01 and sorted(audit.carriers("white square").index) == list(range(12))
+    assert audit.repair("white square").worst_group.after > 0.85
+
+
+def test_examples_that_share_nothing_give_a_warning(photos):
+    audit = tl.Audit(shortcuts.split(shortcuts.network()), n_concepts=2, budget=0).fit(shortcuts.labelled(20, 0))
+    with pytest.warns(UserWarning, match="only weakly"):
+        audit.add_concept("nothing", [image for image, _ in shortcuts.labelled(8, 0, seed=4)])
+    with pytest.raises(ValueError, match="Give 4 to 200 different examples"):
+        audit.add_concept("nothing", shortcuts.pictures(0, 2))
+
+
+def test_mistakes_are_traced_to_the_mark():
+    model, red = shortcuts.split(shortcuts.network()), [(each, "red") for each in shortcuts.pictures(0, 30)]
+    audit = tl.Audit(model, n_concepts=6, budget=0).fit(
+        red + [(each, "green") for each in shortcuts.pictures(1, 60, 25)]
+    )
+    first = audit.mistakes.iloc[0]
+    assert tuple(first[["class", "taken_for", "group", "accuracy", "other_accuracy"]]) == ("green", "red", "with", 0, 1)
+    assert first.confirmed and first.images + first.other_images == 18 and audit.plot_mistakes().axes
+    assert all(np.asarray(each.close_up()).min(2).max() > 240 for each in audit.records.mistakes[0].gallery.examples)
+
+
+def test_mistakes_that_follow_no_pattern_are_seldom_confirmed(photos):
+    readings, confirmed = (
+        tl.Audit(shortcuts.split(shortcuts.network()), n_concepts=6, budget=0).fit(photos).readings,
+        [],
+    )
+    for seed in range(20):
+        readings.predicted = np.where(np.random.default_rng(seed).random(120) < 0.4, 2, readings.labels)
+        confirmed.append(max(mistake.is_confirmed for mistake in find_mistakes(readings)))
+    assert sum(confirmed) <= 2

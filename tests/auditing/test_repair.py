@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+import shortcuts
+import torch
+from safetensors.torch import load_file
+from shortcuts import the_mark
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from torch import nn
+from torchvision.transforms import ToTensor
+
+import trance_lib as tl
+from trance_lib import bundled
+from trance_lib.auditing import Planted, refitting
+
+
+def accuracy(module, label, marked):
+    outputs = module(torch.stack([ToTensor()(each) for each in shortcuts.pictures(label, 30, 30 * marked, seed=7)]))
+    return float(((outputs.argmax(1) if outputs.shape[1] > 1 else (outputs[:, 0] < 0).int()) == label).float().mean())
+
+
+def test_the_weights_load_into_a_plain_module_that_then_ignores_the_mark(audit, tmp_path):
+    before, repair = audit.model.weights_hash, audit.repair([the_mark(audit)])
+    for name, read in ("a.safetensors", load_file), ("a.pt", torch.load):
+        repair.save(tmp_path / name)
+        (fresh := shortcuts.network()).load_state_dict(read(tmp_path / name))
+        assert min(accuracy(fresh, label, marked) for label in (0, 1, 2) for marked in (0, 1)) > 0.9
+    assert accuracy(audit.model.network, 1, marked=True) == 0
+    assert shortcuts.split(audit.model.network).weights_hash == before != repair.model.weights_hash
+    assert repair.worst_group.before == 0 and repair.worst_group.after > 0.9 and repair.worst_group.refit_alone < 0.5
+    assert repair.table.images[the_mark(audit), "green", "with"] == 0 and not repair.warnings
+
+
+def test_a_repair_runs_no_image_again_and_works_once_they_have_gone(tmp_path):
+    model = shortcuts.split(shortcuts.network(classes=2), ["red", "green"])
+    audit = tl.Audit(model, n_concepts=6).fit(shortcuts.write(tmp_path / "photos"))
+    audit.name_suspect(the_mark(audit), "square")
+    audit.save(tmp_path / "a.audit")
+    (tmp_path / "photos").rename(tmp_path / "gone")
+    loaded = tl.Audit.load(tmp_path / "a.audit", model)
+    model.network.register_forward_hook(lambda *_: pytest.fail("the network ran"))
+    assert loaded.repair("square").table.equals(audit.repair("square").table)
+    assert loaded.suspects.equals(audit.suspects) and loaded.page() == audit.page()
+
+
+def test_a_mark_on_all_of_a_class_is_repaired_from_pasted_pairs():
+    audit = tl.Audit(shortcuts.split(shortcuts.network()), n_concepts=6).fit(shortcuts.labelled(60, 60))
+    repair = audit.repair(the_mark(audit))
+    assert min(accuracy(repair.module, label, marked) for label in (0, 1) for marked in (0, 1)) > 0.85
+    assert repair.table.images[the_mark(audit), "red", "without (hidden)"] == 18
+
+
+def test_a_single_logit_is_repaired():
+    module = shortcuts.network()
+    weight, module[-1] = module[-1].weight.data, nn.Linear(4, 1, bias=False)
+    module[-1].weight.data = weight[:1] - weight[1:2]
+    audit = tl.Audit(shortcuts.split(module, ["red"]), n_concepts=6).fit(shortcuts.labelled())
+    repaired = audit.repair(the_mark(audit)).module
+    assert accuracy(module, 1, True) == 0 and accuracy(repaired, 1, True) > 0.9 and accuracy(repaired, 0, False) > 0.9
+
+
+def test_what_cannot_be_told_from_the_class_is_refused():
+    model = shortcuts.split(shortcuts.network(0, 2), ["red", "green"])
+    audit = tl.Audit(model, n_concepts=6).fit(shortcuts.labelled(60, 0))
+    with pytest.raises(ValueError, match="nothing tells it from the class"):
+        audit.repair(audit.suspects.query("note.str.contains('whole picture')").index[0])
+
+
+def test_a_repair_that_does_harm_says_so(photos):
+    audit = tl.Audit(shortcuts.split(shortcuts.network(0, 2), ["red", "green"]), n_concepts=6).fit(photos)
+    audit.readings.features[~audit.readings.held] *= -1  # as if the fitted images were of another world
+    with pytest.warns(UserWarning) as caught:
+        audit.repair(the_mark(audit))
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "The worst group got worse" in said and "Images without suspect" in said
+
+
+def test_a_model_without_a_last_linear_layer_gets_the_reason_and_its_carriers():
+    audit = tl.Audit(shortcuts.split(nn.Sequential(*shortcuts.network(), nn.Softplus())), n_concepts=6).fit(
+        shortcuts.labelled()
+    )
+    with pytest.raises(ValueError, match="not the output of one linear layer.*carriers"):
+        audit.repair(the_mark(audit))
+    assert len(audit.carriers(the_mark(audit))) == 48 and "cannot be repaired" in audit.page()
+
+
+@pytest.mark.filterwarnings("ignore:Hardly any")
+def test_classes_without_images_do_not_suffer_in_a_head_of_a_thousand(resnet18):
+    everything = [image.resize((320, 320)) for image in tl.load_images(bundled.MONUMENTS)]
+    predicted = tl.models.extract(resnet18, everything).logits.argmax(1).numpy()
+    pair = [resnet18.classes.index(name) for name in ("palace", "castle")]
+    images = [
+        (picture.crop((shift, shift, shift + 280, shift + 280)), int(label))
+        for picture, label in zip(everything, predicted)
+        for shift in (0, 40)
+        if label in pair
+    ]
+    images = [
+        (Planted("dot").paint(each, i) if label == pair[0] and i % 3 else each, label)
+        for i, (each, label) in enumerate(images)
+    ]
+    audit = tl.Audit(resnet18, ["layer2"], 16, budget=0).fit(images)
+    repair = audit.repair(audit.suspects.query("`class` == 'palace' and share < 0.9").index[0])
+    others = ~np.isin(np.arange(1000), pair)
+    assert torch.equal(repair.module.fc.weight[others], resnet18.network.fc.weight[others])
+    assert not torch.equal(repair.module.fc.weight, resnet18.network.fc.weight)
+    unrelated = ~np.isin(predicted, pair)
+    after = tl.models.extract(repair.model, [everything[i] for i in np.flatnonzero(unrelated)]).logits.argmax(1).numpy()
+    assert np.mean(after == predicted[unrelated]) >= 0.93
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_regression_and_the_refit_are_scikit_learns(seed):
+    generator = np.random.default_rng(seed)
+    labels, presence = np.arange(300) % 3, (generator.random((300, 2)) < 0.4).astype(np.float32)
+    features = (
+        generator.normal(size=(300, 8)) + np.eye(3, 8)[labels] + presence @ generator.normal(size=(2, 8))
+    ).astype(np.float32)
+    moves = refitting.estimate_moves(features, presence, labels, [None, None])
+    np.testing.assert_allclose(
+        moves, LinearRegression().fit(np.c_[presence, np.eye(3)[labels]], features).coef_.T[:2], atol=1e-3
+    )
+
+    blank, spread = refitting.Head(np.zeros((3, 8), np.float32), np.zeros(3, np.float32)), refitting._spread(features)
+    ours = refitting.refit(blank, features, labels, np.ones(300), moves[:1])
+    twice = np.vstack([features, features + moves[0]]) / spread
+    theirs = LogisticRegression(C=1 / (2 * refitting.PENALTY), tol=1e-8).fit(twice, np.tile(labels, 2))
+    np.testing.assert_allclose(ours.weight * spread, theirs.coef_, atol=2e-3)
+
+
+def test_a_changed_file_is_not_tested_as_if_it_were_the_audited_one(tmp_path):
+    audit = tl.Audit(shortcuts.split(shortcuts.network()), n_concepts=6, budget=0).fit(shortcuts.write(tmp_path))
+    for path in (tmp_path / "red").iterdir():
+        shortcuts.pictures(1, 1)[0].save(path)
+    with pytest.raises(OSError, match="has changed since the audit"):
+        audit.test(the_mark(audit))
+    with pytest.warns(UserWarning) as caught:
+        audit.repair(the_mark(audit))
+    assert any("could not be hidden or pasted" in str(warning.message) for warning in caught)
