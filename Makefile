@@ -4,7 +4,7 @@ READY := .venv/.installed
 PEERS := .venv/peers
 NBVAL := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --nbval --nbval-current-env
 
-.PHONY: setup figures test lint lab notebooks guards ledger bench scale
+.PHONY: setup figures test lint lab notebooks gallery guards ledger bench scale audit-speed
 
 setup: $(READY)
 
@@ -19,7 +19,7 @@ figures: $(READY)
 
 # Two workers of one thread each finish sooner than one of two. loadfile keeps a notebook's cells in one kernel.
 test: $(READY)
-	$(NBVAL) $(if $(FULL),,--smoke) notebooks tests
+	FULL=$(FULL) $(NBVAL) $(if $(FULL),,--smoke) notebooks tests
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -27,14 +27,16 @@ lint: $(READY)
 	$(BIN)/mypy
 
 lab: $(READY)
-	$(BIN)/jupyter lab notebooks/00_start_here.ipynb --ServerApp.root_dir=.
+	GOMP_SPINCOUNT=2000 KMP_BLOCKTIME=0 OPENBLAS_THREAD_TIMEOUT=14 $(BIN)/jupyter lab notebooks/00_start_here.ipynb --ServerApp.root_dir=.
 
 notebooks: $(READY)
 	$(BIN)/python scripts/refresh_notebooks.py $(ONLY)
 	$(NBVAL) --smoke --store-expected notebooks/$(ONLY)*.ipynb
 	mkdir -p results/quick
 	cp figures/vae_scaling.csv figures/face_taylor.csv results/quick/  # the ledger cites these two
-	$(BIN)/python -c 'from PIL import Image; Image.open("figures/start_explanation.png").convert("RGB").save("docs/explanation.jpg", quality=88)'
+
+gallery: $(READY)
+	$(BIN)/python scripts/gallery.py
 
 guards: $(READY)
 	$(BIN)/python scripts/check_guards.py
@@ -55,3 +57,6 @@ bench: $(PEERS)/.installed
 
 scale: $(READY)
 	$(BIN)/python tests/benchmarks/scale.py $(ARGS)
+
+audit-speed: $(READY)
+	$(BIN)/python tests/benchmarks/audit_speed.py $(ARGS)

@@ -1,7 +1,9 @@
 """nbval injects no parameters: its kernels learn from the environment to keep out of figures/, and `--smoke`
-appends a profile's values to the parameters cell."""
+appends a profile's values to the parameters cell. The exercises' solutions run after a notebook's last cell."""
 
+import json
 import os
+import re
 import tempfile
 
 
@@ -18,8 +20,20 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.option.smoke:
-        return
+    last_cells = {item.path: item for item in items if item.path.suffix == ".ipynb"}
+    for path, item in last_cells.items():
+        for code in solutions(path):
+            item.cell.source += f"\nwith __import__('IPython').utils.capture.capture_output():\n    exec({code!r})"
+    if config.option.smoke:
+        shrink(items)
+
+
+def solutions(path):
+    text = "\n".join("".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"])
+    return re.findall(r"<summary>Solution</summary>\s*```python\n(.*?)```", text, re.DOTALL)
+
+
+def shrink(items):
     from trance_lib.batch.profiles import load_profile
 
     smaller = load_profile("smoke").notebooks

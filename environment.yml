@@ -3,20 +3,22 @@ name: trance
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.12
-  - pytorch
+  - pytorch>=2.10
   - torchvision
   - timm
+  - transformers
   - safetensors
   - numpy
   - scipy
   - pandas
-  - pillow
+  - pillow>=11.3
   - scikit-learn
   - scikit-image
   - matplotlib-base
   - seaborn-base
   - jupyterlab
   - ipywidgets
+  - anywidget
   - papermill
   - nbval
   - pytest

@@ -22,7 +22,10 @@ def test_it_is_committed_executed_with_its_numbers_guarded(path):
     compared = [cell for cell in cells if "nbval-ignore-output" not in cell.metadata.get("tags", [])]
     text = "".join(output.get("text", "") for cell in compared for output in cell.outputs)
     stored = json.loads((bundled.DATA / "expected" / f"{path.stem}.json").read_bytes())
-    assert stored and set(re.findall(r"(\w+): within", text)) == set(stored)
+    assert stored and set(re.findall(r"(\w+): within", text)) == set(stored) - {"parameters"}
+    assert stored["parameters"] == {
+        name: value for name, value in defaults(path).items() if name not in ("out", "device")
+    }
     assert "False" not in text.replace("warns of a collapse: False", "")
 
 

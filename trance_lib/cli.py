@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     about = "run the notebooks and write the papers' figures and tables"
     reproduce = commands.add_parser("reproduce", help=about, description=about)
     reproduce.add_argument("notebooks", nargs="*", metavar="NOTEBOOK", help="numbers or names (default: all)")
-    reproduce.add_argument("--profile", default="quick", help="quick (default), paper, five-classes or a YAML file")
+    reproduce.add_argument("--profile", default="quick", help="quick (default), another bundled one, or a YAML file")
     reproduce.add_argument("--data", type=Path, metavar="DIR", help="a folder of images, or of class folders")
     reproduce.add_argument("--out", type=Path, default=Path("figures"), metavar="DIR", help="default: figures")
     reproduce.add_argument("--scheduler", metavar="ADDRESS", help="run the profile's study on this Dask cluster")
@@ -154,9 +154,7 @@ def _audit(options: argparse.Namespace) -> None:
     audit = Audit(model, None, *settings).fit(images, held)
     audit.save(saved)
     _say(f"The audit is saved at {page.with_suffix(AUDIT_SUFFIX)}")
-    if options.suggest_names or (
-        options.suggest_names is None and find_spec("sentencepiece") and find_spec("transformers")
-    ):
+    if options.suggest_names or (options.suggest_names is None and find_spec("sentencepiece")):
         try:
             audit.suggest_names()
             audit.save(saved)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from ._utils.messages import unknown
 from .concepts.samplers import Patches, Positions, Sampler, Segments
@@ -29,6 +30,7 @@ def _offered() -> dict[str, Method]:
 METHODS = {
     **{name: _offered()[name] for name in ("trance", "ice-nmf", "ice-pca")},
     "ace": Method("ace", KMeans, 25, Segments(), tcav),
+    "ice-kmeans": Method("ice-kmeans", partial(KMeans, kept=None), 25),
     "craft": Method("craft", NMF, 25, Patches(resized=True), sobol),
     "face": Method("face", FACE, 25, Patches(resized=False), sobol),
     **_offered(),

@@ -2,21 +2,37 @@
 
 import re
 
+from . import audit, reading
+from .claims import judged_centred
 from .face import face_claims
 from .results import ROOT
-from .tables import costs, fidelities, headline, ledger, mark_sizes, other_tests
+from .tables import costs, fidelities, ledger, mark_sizes, other_tests, steps
 from .trance import UNTESTED, class_and_cost_claims, comparison_claims, layer_and_distortion_claims
 
 BLOCKS = {
     "other-tests": other_tests,
     "marks": mark_sizes,
     "costs": costs,
-    "trance": lambda: ledger(comparison_claims() + layer_and_distortion_claims() + class_and_cost_claims() + UNTESTED),
+    "trance": lambda: ledger(
+        judged_centred(comparison_claims)
+        + judged_centred(layer_and_distortion_claims)
+        + class_and_cost_claims()
+        + UNTESTED
+    ),
     "face": lambda: ledger(face_claims()),
     "fidelity": fidelities,
-    "headline": headline,
+    "steps": steps,
+    "headline": lambda: steps(3),
+    "intruder": reading.intruder,
+    "names": reading.names,
+    "search": reading.search,
+    "transformer": reading.transformer,
+    "audit-kinds": audit.by_kind,
+    "audit-remedies": audit.remedies,
+    "audit-left-out": audit.left_out,
+    "audit-alarms": audit.false_alarms,
 }
-PAGES = [ROOT / "docs" / "reproduction.md", ROOT / "README.md"]
+PAGES = [ROOT / "docs" / "reproduction.md", ROOT / "docs" / "audit.md", ROOT / "README.md"]
 
 
 def filled(text: str) -> str:

@@ -12,10 +12,10 @@ from scipy import stats
 from trance_lib.metrics import faith
 
 ROOT = Path(__file__).resolve().parents[2]
-RESULTS = ROOT / "results" / "five-classes"
+RESULTS = ROOT / "results"
 R18, R50 = "resnet18.a1_in1k", "resnet50.a1_in1k"
 NETWORKS = {R50: "ResNet-50", R18: "ResNet-18"}
-CONCEPT_METHODS = {"trance": "TraNCE", "ice-nmf": "NMF", "ice-pca": "PCA", "craft": "CRAFT", "ace": "ACE"}
+CONCEPT_METHODS = {"trance": "TraNCE", "ice-nmf": "NMF", "ice-pca": "PCA", "craft": "CRAFT", "ace": "ACE on segments"}
 
 
 @dataclass(frozen=True)
@@ -41,29 +41,55 @@ class Estimate:
 
 
 @cache
-def table(name: str) -> pd.DataFrame:
-    return pd.read_csv(RESULTS / f"{name}.csv")
+def table(name: str, study: str = "five-classes") -> pd.DataFrame:
+    return pd.read_csv(RESULTS / study / f"{name}.csv")
+
+
+def with_sparse_methods(name: str) -> pd.DataFrame:
+    return pd.concat([table(name), table(name, "readability")], ignore_index=True)
+
+
+def uncentred_faith(reference: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    return (faith.fidelity(reference, predicted) + faith.uncentred_coherence(reference, predicted)) / 2
+
+
+def is_measured(experiment: str, model: str, variant: str) -> bool:
+    return len(table("predictions").query("experiment == @experiment and model == @model and variant == @variant")) > 0
 
 
 @cache
-def estimate(experiment: str, model: str, variant: str, score: str = "faith", images: int | None = None) -> Estimate:
+def estimate(
+    experiment: str, model: str, variant: str, score: str = "faith", images: int | None = None, centred: bool = True
+) -> Estimate:
     """The mean over classes and seeds, resampling the held-out images within each class."""
     rows = table("predictions").query("experiment == @experiment and model == @model and variant == @variant")
-    values, samples, function = [], [], getattr(faith, score)
+    values, samples, function = [], [], uncentred_faith if score == "uncentred faith" else getattr(faith, score)
     for _, group in rows.groupby("class"):
-        reference, predicted = (
-            np.array(list(map(json.loads, group[c])))[:, :images] for c in ("reference", "predicted")
+        reference, predicted, level = (
+            np.array(list(map(json.loads, group[c])))[:, :images] for c in ("reference", "predicted", "level")
         )
+        reference, predicted = reference - centred * level, predicted - centred * level
         values.append(function(reference, predicted).mean())
         samples.append(faith.resampled(function, reference[0], predicted))
     return Estimate(100 * np.mean(values), 100 * np.mean(samples, axis=0))
 
 
-def over_classes(values: pd.Series, digits: int = 3, sign: str = "") -> tuple[float, str]:
-    """The lower end of Student's 95% interval over the classes, and the interval as text."""
-    values = values.groupby("class").mean()
-    reach, form = stats.t.ppf(0.975, len(values) - 1) * values.sem(), f"{sign}.{digits}f"
-    return (
-        values.mean() - reach,
-        f"{values.mean():{form}} [{values.mean() - reach:{form}}, {values.mean() + reach:{form}}]",
-    )
+@dataclass(frozen=True)
+class Interval:
+    """A mean with Student's 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __format__(self, form: str) -> str:
+        return f"{self.value:{form}} [{self.low:{form}}, {self.high:{form}}]"
+
+
+def interval(values: pd.Series) -> Interval:
+    reach = stats.t.ppf(0.975, len(values) - 1) * values.sem()
+    return Interval(values.mean(), values.mean() - reach, values.mean() + reach)
+
+
+def over_classes(values: pd.Series) -> Interval:
+    return interval(values.groupby("class").mean())

@@ -1,14 +1,12 @@
 """The tables of measurements, as Markdown."""
 
-from dataclasses import astuple
-
 import numpy as np
 import pandas as pd
 
 from trance_lib.experiments.concepts import NAMES
 
 from .claims import Claim
-from .results import CONCEPT_METHODS, NETWORKS, R18, R50, estimate, table
+from .results import CONCEPT_METHODS, NETWORKS, R18, R50, estimate, is_measured, table, with_sparse_methods
 
 
 def markdown(header: list[str], rows: list[tuple[str, ...]]) -> str:
@@ -16,51 +14,78 @@ def markdown(header: list[str], rows: list[tuple[str, ...]]) -> str:
 
 
 def ledger(claims: list[Claim]) -> str:
-    return markdown(["Claim", "Printed", "Ours", "Control", "Verdict"], list(map(astuple, claims)))
-
-
-def headline() -> str:
-    methods = {"trance": "TraNCE", "ice-nmf": "NMF", "ice-pca": "PCA", "constant mean": "constant mean"}
     rows = [
-        (label, *(f"{estimate('concepts', m, name).value:.1f}" for name in methods)) for m, label in NETWORKS.items()
+        (f"**{each.claim}.** {each.plainly}", each.verdict, each.printed, each.ours, each.control) for each in claims
     ]
-    return markdown(["Faith, %", *methods.values()], rows)
+    return markdown(["Claim", "Verdict", "Printed", "Ours", "Control"], rows)
+
+
+HEADLINE = {"trance": "TraNCE", "ice-nmf": "NMF", "ice-pca": "PCA", "constant mean": "constant mean"}
+STEPS = {
+    "Raw logits and our Coherence, as `evaluate` gives it": ("concepts", "faith", False),
+    "Centred logits": ("concepts", "faith", True),
+    "And uncentred Coherence": ("concepts", "uncentred faith", True),
+    "And scored on the images that were fitted on": ("fitted", "uncentred faith", True),
+}
+
+
+def steps(count: int = len(STEPS)) -> str:
+    rows = [
+        (
+            step,
+            *(
+                f"{estimate(experiment, R50, name, score, centred=centred).value:.1f}"
+                if is_measured(experiment, R50, name)
+                else "not measured"
+                for name in HEADLINE
+            ),
+        )
+        for step, (experiment, score, centred) in list(STEPS.items())[:count]
+    ]
+    return markdown(["Faith on ResNet-50, %", *HEADLINE.values()], rows)
 
 
 def fidelities() -> str:
-    scores = 100 * table("concepts").pivot(index=["model", "class"], columns="method", values="fidelity")
-    methods = [*CONCEPT_METHODS, "face", "aligned-nmf", "aligned-vae", "constant mean", "random vectors"]
-    rows = [(NETWORKS[model], name, *(f"{row[m]:.1f}" for m in methods)) for (model, name), row in scores.iterrows()]
-    return markdown(["Network", "Class", *map(title, methods)], rows)
+    measured = (
+        with_sparse_methods("concepts").groupby(["method", "model"])[["fidelity_centred", "fidelity"]].mean() * 100
+    )
+    rows = [
+        (title(method), *(cell(measured[column], (method, model), ".1f") for model in NETWORKS for column in measured))
+        for method in NAMES
+    ]
+    return markdown(
+        ["Fidelity, %", *(f"{name}, {kind}" for name in NETWORKS.values() for kind in ("centred", "raw"))], rows
+    )
 
 
 def title(method: str) -> str:
-    return (CONCEPT_METHODS | {"face": "FACE"}).get(method, method)
+    return (CONCEPT_METHODS | {"face": "FACE", "ice-kmeans": "ACE on positions"}).get(method, method)
 
 
-def cell(values: pd.Series, method: str, form: str = ".2f") -> str:
+def cell(values: pd.Series, method: object, form: str = ".2f") -> str:
     return "not measured" if pd.isna(values.get(method)) else f"{values[method]:{form}}"
 
 
 def other_tests() -> str:
-    deletion = table("deletion").groupby("method", sort=False)
+    deletion = with_sparse_methods("deletion").groupby("method", sort=False)
     errors = deletion.deletion_error.apply(lambda e: np.sqrt(np.square(e).sum()) / len(e))
     deletion = deletion.mean(numeric_only=True)
-    peaks = table("shortcut").query("size == 48").pivot(index="method", columns="head", values="peak_on_mark")
-    stable = table("concepts").query(f"model == {R18!r}").groupby("method").mean(numeric_only=True)
+    peaks = (
+        with_sparse_methods("shortcut").query("size == 48").pivot(index="method", columns="head", values="peak_on_mark")
+    )
+    stable = with_sparse_methods("concepts").query(f"model == {R18!r}").groupby("method").mean(numeric_only=True)
     rows = [
         (
             title(method),
             f"{100 * row.fidelity:.1f}",
             f"{row.deletion:.2f} ± {errors[method]:.2f}",
-            f"{row.in_region:.2f}",
             f"{row.exact_map:.2f}",
             *(cell(peaks[head], method) for head in ("reliant", "innocent")),
             *(cell(stable[kind], method) for kind in ("stability_seeds", "stability_halves")),
         )
         for method, row in deletion.iterrows()
     ]
-    header = ["Method", "Fidelity", "Deletion", "In region", "Exact map", "Shortcut: reliant", "innocent"]
+    header = ["Method", "Fidelity", "Deletion", "Exact map", "Shortcut: reliant", "innocent"]
     return markdown([*header, "Stable: seeds", "halves"], rows)
 
 
@@ -78,5 +103,5 @@ def mark_sizes() -> str:
 def costs() -> str:
     means = table("concepts").query(f"model == {R50!r}").groupby("method", sort=False).mean(numeric_only=True)
     columns = {"logit_error": ".2f", "probability_error": ".3f", "activation_error": ".3f", "fit_seconds": ".0f"}
-    rows = [(title(method), *(cell(means[c], method, form) for c, form in columns.items())) for method in NAMES]
+    rows = [(title(method), *(cell(means[c], method, form) for c, form in columns.items())) for method in means.index]
     return markdown(["Method", "Error of all logits", "½‖p − p̂‖₁", "Error of the activations", "Seconds to fit"], rows)

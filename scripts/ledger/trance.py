@@ -1,5 +1,7 @@
 """TraNCE's claims."""
 
+from functools import partial
+
 import pandas as pd
 from scipy import stats
 
@@ -7,60 +9,98 @@ from trance_lib.attribution import METHODS as ATTRIBUTIONS
 from trance_lib.experiments.published import printed
 from trance_lib.metrics import relations
 
-from .claims import MARGINAL, NO, UNTESTABLE, YES, Claim, per_network, verdict_on_leads
-from .results import CONCEPT_METHODS, NETWORKS, R18, R50, ROOT, Estimate, estimate, over_classes, table
+from .claims import (
+    MARGINAL,
+    NO,
+    UNCLEAR,
+    UNTESTABLE,
+    YES,
+    Claim,
+    per_network,
+    verdict_on_lead,
+    verdict_on_leads,
+    verdict_on_smallness,
+)
+from .results import NETWORKS, R18, R50, Estimate, estimate, is_measured, over_classes, table
+
+RIVALS = {"ice-nmf": ("NMF", "ice-nmf"), "ice-pca": ("PCA", "ice-pca"), "ice-kmeans": ("ACE", "ace")}
+PAIRED = "paired, on the same images"
 
 
-def comparison_claims() -> list[Claim]:
+def comparison_claims(centred: bool) -> list[Claim]:
+    score = partial(estimate, centred=centred)
     paper = printed("trance_table2").pivot(index="class", columns="method", values="faith")
-    own = {model: estimate("concepts", model, "trance") for model in NETWORKS}
-    constant = per_network({model: estimate("concepts", model, "constant mean").value for model in NETWORKS}, ".1f")
+    own = {model: score("concepts", model, "trance") for model in NETWORKS}
+    generous, free = (
+        {m: score("concepts", m, name, "uncentred faith") for m in NETWORKS} for name in ("trance", "constant mean")
+    )
     claims = [
         Claim(
             "TraNCE's Faith is about 99 (Table II)",
+            "The network's logit hardly changes when it sees only the concepts.",
             f"{paper['trance'].mean():.1f}",
-            per_network(own),
-            f"constant mean: {constant}",
-            YES if own[R50].high > paper["trance"].min() else f"{NO} with our weights and held-out images",
+            f"with uncentred Coherence {per_network(generous)}; with ours {per_network(own)}",
+            f"the constant mean, with uncentred Coherence: {per_network({m: each.value for m, each in free.items()}, '.1f')}",
+            f"{YES} to within {MARGINAL} points on ResNet-50, and it says little"
+            if generous[R50].low > paper["trance"].mean() - MARGINAL
+            else NO,
         )
     ]
-    for method, name in list(CONCEPT_METHODS.items())[1:]:
-        leads = {model: own[model] - estimate("concepts", model, method) for model in NETWORKS}
-        claim = f"The VAE beats {'the linear reducer ' * method.startswith('ice')}{name} in Faith"
-        lead = f"{(paper['trance'] - paper[method]).mean():+.1f}"
-        claims.append(
-            Claim(claim, lead, per_network(leads, "+"), "paired, on the same images", verdict_on_leads(leads))
+    for method, (name, row) in RIVALS.items():
+        claim, lead = f"The VAE beats {name} in Faith", (paper["trance"] - paper[row]).mean()
+        plainly = f"Its concepts keep the logit better than {name}'s."
+        if is_measured("concepts", R50, method):
+            leads = {model: own[model] - score("concepts", model, method) for model in NETWORKS}
+            claims.append(
+                Claim(claim, plainly, f"{lead:+.1f}", per_network(leads, "+"), PAIRED, verdict_on_leads(leads, lead))
+            )
+        else:
+            claims.append(
+                Claim(
+                    claim, plainly, f"{lead:+.1f}", "not measured with k-means on positions, the fair row", "", "open"
+                )
+            )
+    claims.append(
+        Claim(
+            "The VAE is level with CRAFT in Faith",
+            "Both keep the logit equally well.",
+            f"{(paper['trance'] - paper['craft']).mean():+.1f}",
+            per_network({model: own[model] - score("concepts", model, "craft") for model in NETWORKS}, "+"),
+            PAIRED,
+            "judgement: not comparable. Our CRAFT rebuilds whole images from concepts of enlarged patches, which biases its logits",
         )
+    )
 
     leads, best = {}, {}
     for model in NETWORKS:
-        best[model] = max(ATTRIBUTIONS, key=lambda name, model=model: estimate("attribution", model, name).value)
-        leads[model] = estimate("concepts", model, "trance", images=20) - estimate("attribution", model, best[model])
-    random_map = per_network({model: estimate("attribution", model, "random map").value for model in NETWORKS}, ".1f")
+        best[model] = max(ATTRIBUTIONS, key=lambda name, model=model: score("attribution", model, name).value)
+        leads[model] = score("concepts", model, "trance", images=20) - score("attribution", model, best[model])
+    lead = paper["trance"].mean() - paper[list(ATTRIBUTIONS)].mean().max()
     claims.append(
         Claim(
             "TraNCE beats every attribution method in Faith",
-            f"{paper['trance'].mean() - paper[list(ATTRIBUTIONS)].mean().max():+.1f} over the best",
+            "Concepts keep the logit better than an image masked by a heat map does. That way of scoring a heat map is ours.",
+            f"{lead:+.1f} over the best",
             "; ".join(f"{NETWORKS[model]} {leads[model]:+} over {best[model]}" for model in NETWORKS),
-            f"random map: {random_map}",
-            verdict_on_leads(leads) + ", under our reading of how a map predicts",
+            "a random map: " + per_network({m: score("attribution", m, "random map").value for m in NETWORKS}, ".1f"),
+            verdict_on_leads(leads, lead),
         )
     )
-    gaps = {
-        m: estimate("concepts", m, "trance", "coherence") - estimate("concepts", m, "trance", "fidelity")
-        for m in NETWORKS
-    }
-    rows, paper_rows = (
-        table("concepts").query("method == 'trance'"),
-        printed("trance_table2").query("method == 'trance'"),
+    fidelity = {model: score("concepts", model, "trance", "fidelity") for model in NETWORKS}
+    gaps, our_gaps = (
+        {model: score("concepts", model, "trance", name) - fidelity[model] for model in NETWORKS}
+        for name in ("uncentred_coherence", "coherence")
     )
+    rows = printed("trance_table2").query("method == 'trance'")
+    gap = (rows.coherence - rows.fidelity).mean()
     claims.append(
         Claim(
             "Coherence exceeds Fidelity (Fig. 7)",
-            f"{(paper_rows.coherence - paper_rows.fidelity).mean():+.1f}, in every class",
-            f"{per_network(gaps, '+')}; in {(rows.coherence > rows.fidelity).sum()} of {len(rows)} fits' means",
-            f"Coherence of noise: {100 * rows.coherence_chance.min():.0f} to {100 * rows.coherence_chance.max():.0f}",
-            verdict_on_leads(gaps),
+            "The two logits move together even where they are not close.",
+            f"{gap:+.1f}, in every class",
+            f"with uncentred Coherence {per_network(gaps, '+')}; with ours {per_network(our_gaps, '+')}",
+            "",
+            verdict_on_leads(gaps, gap) + " with uncentred Coherence",
         )
     )
     return claims
@@ -73,7 +113,7 @@ def class_and_cost_claims() -> list[Claim]:
 
     def correlation(scores: pd.DataFrame) -> tuple[float, float]:
         """Spearman's, of the classes' means over both networks, with an exact p-value."""
-        x, y = (stats.rankdata(values.groupby("class").mean()) for values in (rates, scores.faith))
+        x, y = (stats.rankdata(values.groupby("class").mean()) for values in (rates, scores.faith_centred))
         test = stats.permutation_test([x], lambda x: stats.pearsonr(x, y)[0], permutation_type="pairings")
         return test.statistic, test.pvalue
 
@@ -84,9 +124,9 @@ def class_and_cost_claims() -> list[Claim]:
     explaining = (trance.explain_seconds / nmf.explain_seconds).groupby("model").median()
     fitting = (trance.fit_seconds / nmf.fit_seconds).groupby("model").median()
     paper = printed("trance_table4").contrasting
-    _, contrasting = over_classes(trance.contrasting, 1)
+    contrasting, slower = over_classes(trance.contrasting), over_classes(ratio)
     chance = relations.contrasting_by_chance(32)
-    literal = pd.read_csv(ROOT / "results" / "quick" / "vae_scaling.csv").set_index("method")
+    literal = table("vae_scaling", "quick").set_index("method")
     shown = {
         name: f"{100 * row.fidelity:.0f} [{100 * row.fidelity_low:.0f}, {100 * row.fidelity_high:.0f}]"
         for name, row in literal.iterrows()
@@ -94,91 +134,98 @@ def class_and_cost_claims() -> list[Claim]:
     return [
         Claim(
             "Faithfulness follows the class's true-positive rate (Section V-D)",
+            "Classes that the network gets right more often are explained better.",
             "no figure",
             f"rank correlation {rho:+.2f} over five classes, p = {p_value:.2f}; rates {rates.min():.2f} to {rates.max():.2f}",
             f"constant mean: {constant_rho:+.2f}",
-            (YES + shared if rho > 0 else NO) if p_value < 0.05 else f"{UNTESTABLE}: five classes cannot tell",
+            (YES + shared if rho > 0 else NO) if p_value < 0.05 else f"{UNCLEAR}: five classes cannot tell",
         ),
         Claim(
             "The VAE's cost does not show at inference (Section VI-C)",
+            "Once it is trained, using the VAE takes no longer than using NMF.",
             "no figure",
-            f"a prediction takes {over_classes(ratio, 2)[1]} times NMF's time, forward pass included",
+            f"a prediction takes {slower:.2f} times NMF's time, forward pass included",
             f"times NMF's, to explain an image: {per_network(explaining.to_dict(), '.1f')}; to fit: {per_network(fitting.to_dict(), '.0f')}",
-            f"{YES} for a prediction (within a tenth); contributions cost more" if ratio.mean() < 1.1 else NO,
+            f"{YES} for a prediction (within a tenth); contributions cost more"
+            if slower.high < 1.1
+            else NO
+            if slower.low > 1.1
+            else UNCLEAR,
         ),
         Claim(
             "About 20 of 32 concepts are contrasting (Table IV)",
+            "Most concepts' weights stand out from the rest. The definition of standing out is ours.",
             f"{paper.min()} to {paper.max()}, mean {paper.mean():.1f}",
-            contrasting,
+            f"{contrasting:.1f}",
             f"normal noise: {chance:.1f}",
-            (YES if paper.min() <= trance.contrasting.mean() <= paper.max() else NO)
+            (YES if paper.min() <= contrasting.low else NO if contrasting.high < paper.mean() else UNCLEAR)
             + ("; noise gives the printed count" if paper.min() <= chance <= paper.max() else ""),
         ),
         Claim(
             "The VAE trains with the stated recipe (Section V-A, Fig. 5)",
+            "The settings as printed give a working autoencoder. This row rests on the bundled monuments and raw logits.",
             "losses converge",
             f"Fidelity {shown['as printed']} read literally, {shown['as printed, but our scaling']} with our scaling (notebook 02)",
             f"constant mean: {shown['constant mean']}",
             YES
             if literal.fidelity_low["as printed"] > literal.fidelity["constant mean"]
-            else f"{NO}: it collapses; the paper leaves the loss's weights open",
+            else f"{NO} under our reading of the loss, whose weights the paper leaves open",
         ),
     ]
 
 
-def layer_and_distortion_claims() -> list[Claim]:
+def layer_and_distortion_claims(centred: bool) -> list[Claim]:
     def at(layer: int, count: int = 32) -> Estimate:
-        return estimate("layers", R18, f"layer{layer} {count}")
+        return estimate("layers", R18, f"layer{layer} {count}", centred=centred)
 
-    more = at(4) - at(4, 8)
+    more, steps = at(4) - at(4, 8), [at(4) - at(n) for n in (3, 2, 1)]
     claims = [
         Claim(
-            "Deeper layers are more faithful (Fig. 8)",
+            "The last layer is the most faithful (Fig. 8)",
+            "Concepts of earlier layers keep the logit less well.",
             "a plot",
             "; ".join(f"layer{n} {at(n)}" for n in (4, 3, 2, 1)),
-            "constant mean: " + ", ".join(f"{at(n, 0).value:.1f}" for n in (4, 3, 2, 1)),
-            NO
-            if not all((at(4) - at(n)).low > 0 for n in (3, 2, 1))
-            else YES
-            if at(3).value > at(2).value > at(1).value
-            else f"{YES} for the last layer; the earlier ones are not in order",
+            "the constant mean: " + ", ".join(f"{at(n, 0).value:.1f}" for n in (4, 3, 2, 1)),
+            YES if all(step.low > 0 for step in steps) else NO if any(step.high < 0 for step in steps) else UNCLEAR,
         ),
         Claim(
             "The number of concepts matters little (Fig. 8)",
+            "Eight concepts do about as well as 32.",
             "a plot",
             f"32 against 8 concepts: {more:+}",
             f"8 against the constant mean: {at(4, 8) - at(4, 0):+}",
-            YES
-            if more.high < MARGINAL
-            else f"{NO}: over {MARGINAL} points"
-            if more.low > MARGINAL
-            else f"{NO}: the gain may be over {MARGINAL} points",
+            verdict_on_smallness([more]),
         ),
     ]
     accuracy = table("distortions").groupby(["kind", "level"]).accuracy.mean()
     texts = {
-        "noise": ("Noise hurts (Fig. 9)", "Faith falls"),
-        "warp": ("Warping hurts (Fig. 10)", f"by under {MARGINAL} points"),
-        "rotation": ("Rotation does not hurt (Fig. 11)", "Faith and accuracy are stable"),
+        "noise": ("Noise hurts (Fig. 9)", "Noisy images are explained less faithfully.", "Faith falls"),
+        "warp": (
+            "Warping hurts (Fig. 10)",
+            "Warped images are explained less faithfully.",
+            f"by under {MARGINAL} points",
+        ),
+        "rotation": (
+            "Rotation does not hurt (Fig. 11)",
+            "Turned images are explained as faithfully.",
+            "Faith and accuracy are stable",
+        ),
     }
-    for kind, (claim, said) in texts.items():
-        levels = accuracy[kind].index
-        changes = [
-            estimate("distortions", R18, f"{kind} {n:g}") - estimate("distortions", R18, "none 0") for n in levels
-        ]
-        harmless = all(change.low > -MARGINAL for change in changes)
-        reproduced = harmless if kind == "rotation" else changes[-1].high < 0
-        trend = "falls" if changes[-1].high < 0 else "rises" if changes[-1].low > 0 else "shows no clear change"
-        verdict = YES if reproduced else f"{NO}: Faith {trend} at the strongest level"
-        ours = "; ".join(f"{n:g}: {change:+}" for n, change in zip(levels, changes))
+    for kind, words in texts.items():
+        levels, score = accuracy[kind].index, partial(estimate, "distortions", R18, centred=centred)
+        changes = [score(f"{kind} {n:g}") - score("none 0") for n in levels]
+        fall = score("none 0") - score(f"{kind} {levels[-1]:g}")
+        verdict = verdict_on_smallness(changes) if kind == "rotation" else verdict_on_lead(fall, 0)
+        ours = "the change in Faith at " + "; ".join(f"{n:g}: {change:+}" for n, change in zip(levels, changes))
         control = f"accuracy {accuracy['none', 0]:.2f} clean, then " + ", ".join(f"{a:.2f}" for a in accuracy[kind])
-        claims.append(Claim(claim, said, ours, control, verdict))
+        claims.append(Claim(*words, ours, control, verdict))
     return claims
 
 
 UNTESTED = [
     Claim(
         "The networks' accuracy (Table I)",
+        "The six networks classify ImageNet as well as stated.",
         "76.8 to 80.2",
         "not measured",
         "torchvision states 69.8 for ResNet-18",
@@ -186,6 +233,7 @@ UNTESTED = [
     ),
     Claim(
         "The same holds for InceptionV3 and three more networks",
+        "The method does not depend on the network.",
         "Tables III, IV",
         "not measured",
         "",
@@ -193,6 +241,7 @@ UNTESTED = [
     ),
     Claim(
         "Contributions add up to near the logit (Fig. 2)",
+        "The concepts' shares account for the network's score.",
         "0.87 against 12.22",
         "exact, with a baseline and a residual (notebook 04)",
         "",
@@ -200,6 +249,7 @@ UNTESTED = [
     ),
     Claim(
         "Bessel maps are clearer and avoid duplicates",
+        "A reader understands them better than masks.",
         "pictures",
         "they change a map's contrast, not its order (notebook 03)",
         "",
@@ -207,6 +257,7 @@ UNTESTED = [
     ),
     Claim(
         "Shared, duplicate and ambiguous concepts are rare (Fig. 12)",
+        "Most concepts are one thing, and their own.",
         "pictures",
         "each can be found by measurement (notebook 09)",
         "mismatched images",

@@ -17,6 +17,7 @@ from .suspects import within_classes
 PENALTY = 600.0  # on the squared standardised weights, beside the summed loss of the images
 LEAST_VARIATION = 2.0  # images' worth of carriers and non-carriers side by side in a class, to regress on
 MOST_WEIGHT = 10.0
+DOUBT = 10  # images: a scale that rests on so few is taken halfway back to 1
 
 
 class Head(NamedTuple):
@@ -28,6 +29,46 @@ class Head(NamedTuple):
     def predict(self, features: np.ndarray) -> np.ndarray:
         """Each image's top outcome."""
         return (features @ self.weight.T + self.bias).argmax(1)
+
+
+class Effects(NamedTuple):
+    """What each suspect does to the features: x becomes scale · x + shift, which on its carriers adds its move.
+
+    A strong one, such as a heavy compression, also fades what the network sees of the class.
+    """
+
+    moves: np.ndarray
+    scales: np.ndarray
+    shifts: np.ndarray
+
+    @classmethod
+    def none(cls, width: int) -> "Effects":
+        """Of no suspect at all."""
+        return cls(*np.zeros((3, 0, width), np.float32))
+
+    @classmethod
+    def of(cls, moves: np.ndarray, features: np.ndarray, presence: np.ndarray, labels: np.ndarray) -> "Effects":
+        """A scale is how much less a channel varies among carriers than among other images, within classes.
+
+        More is not believed: a few images that are wrongly taken for carriers would give that too.
+        """
+        scales, shifts, floor = [], [], 0.1 * within_classes(features, labels).std(0).mean() + 1e-12
+        for move, carried in zip(moves, presence.T > 0):
+            with_it, without = (
+                within_classes(features[own], labels[own]).std(0) + floor for own in (carried, ~carried)
+            )
+            fewest = min(carried.sum(), (~carried).sum())
+            scales.append(np.minimum(with_it / without, 1) ** (fewest / (fewest + DOUBT)))
+            marked_mean = features[carried].mean(0)
+            shifts.append(marked_mean - scales[-1] * (marked_mean - move))
+        return cls(moves, np.stack(scales), np.stack(shifts))
+
+    def removed(self, features: np.ndarray, presence: np.ndarray) -> np.ndarray:
+        """The features as they would be without the suspects."""
+        plain = features.copy()
+        for scale, shift, carried in zip(self.scales, self.shifts, presence.T > 0):
+            plain[carried] = (plain[carried] - shift) / scale
+        return plain
 
 
 def varies_within_classes(presence: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -72,19 +113,20 @@ def group_weights(labels: np.ndarray, carried: np.ndarray) -> np.ndarray:
 
 
 def refit(
-    head: Head, features: np.ndarray, labels: np.ndarray, weights: np.ndarray, moves: np.ndarray, has_bias: bool = True
+    head: Head, features: np.ndarray, labels: np.ndarray, weights: np.ndarray, effects: Effects, has_bias: bool = True
 ) -> Head:
-    """A last layer for these features, which have no suspects left in them, that takes no notice of the moves."""
+    """A last layer for these features, which have no suspects left in them, that takes no notice of the effects."""
     if len(np.unique(labels)) < len(head.weight):
-        return _blinded(head, features, np.unique(labels), moves, has_bias)
-    return _logistic(features, labels, weights, moves, has_bias)
+        return _blinded(head, features, np.unique(labels), effects.moves, has_bias)
+    return _logistic(features, labels, weights, effects, has_bias)
 
 
 @torch.enable_grad()
-def _logistic(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, moves: np.ndarray, has_bias: bool) -> Head:
-    """Logistic regression on every image as it is given, and once more with each move added."""
+def _logistic(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, effects: Effects, has_bias: bool) -> Head:
+    """Logistic regression on every image as it is given, and once more with each suspect put in."""
     centre, spread = features.mean(0) * has_bias, _spread(features)
-    points, shifts = _tensor((features - centre) / spread), _tensor(np.vstack([0 * centre, *moves]) / spread)
+    points, scales = _tensor((features - centre) / spread), _tensor(np.vstack([np.ones_like(centre), effects.scales]))
+    shifts = _tensor(np.vstack([0 * centre, effects.shifts + (effects.scales - 1) * centre]) / spread)
     targets, shares = torch.from_numpy(labels), _tensor(weights / len(weights))
     weight = torch.zeros(labels.max() + 1, features.shape[1], requires_grad=True)
     bias = torch.zeros(len(weight), requires_grad=True)
@@ -92,7 +134,7 @@ def _logistic(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, mov
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        logits = F.linear(points, weight, bias * has_bias) + (shifts @ weight.T)[:, None]
+        logits = points @ (scales[:, :, None] * weight.T) + F.linear(shifts, weight, bias * has_bias)[:, None]
         errors = logits.logsumexp(2) - logits[:, torch.arange(len(targets)), targets]
         value = errors.mean(0) @ shares + PENALTY / (2 * len(points)) * weight.square().sum()
         value.backward()

@@ -22,7 +22,7 @@ from ..images import load_images
 from ..models import SplitModel
 from ..models.activations import BATCH_SIZE
 from .readings import Readings
-from .refitting import Head, estimate_moves, group_weights, refit, varies_within_classes
+from .refitting import Effects, Head, estimate_moves, group_weights, refit, varies_within_classes
 from .suspects import Suspect
 
 HEADS = ("before", "after", "refit_alone")
@@ -121,18 +121,22 @@ def repair(readings: Readings, suspects: dict[int, Suspect]) -> Repair:
     features, labels, before = readings.features[fitting], readings.labels[fitting], head_of(layer)
     presence = np.stack([suspect.carried(readings)[fitting] for suspect in suspects.values()], axis=1, dtype=np.float32)
     pasted = [suspect.test.move if suspect.test else None for suspect in suspects.values()]
-    for number, varies, move in zip(suspects, varies_within_classes(presence, labels), pasted):
+    for number, varies, move, carried in zip(suspects, varies_within_classes(presence, labels), pasted, presence.T):
+        if carried.min() == carried.max():
+            raise ValueError(
+                f"Suspect {number} is in every image that was fitted on, or in none: it cannot be removed."
+            )
         if not varies and move is None:
             raise ValueError(
                 f"Suspect {number} is in all the images of its class or in none, and cannot be cut out, so nothing "
                 "tells it from the class: add images of that class without it, or of other classes with it."
             )
     moves, weights = estimate_moves(features, presence, labels, pasted), group_weights(labels, presence.max(1) > 0.5)
-    has_bias = layer.bias is not None
+    effects, has_bias = Effects.of(moves, features, presence, labels), layer.bias is not None
     heads = {
         "before": before,
-        "after": refit(before, features - presence @ moves, labels, weights, moves, has_bias),
-        "refit_alone": refit(before, features, labels, np.ones(len(labels)), moves[:0], has_bias),
+        "after": refit(before, effects.removed(features, presence), labels, weights, effects, has_bias),
+        "refit_alone": refit(before, features, labels, np.ones(len(labels)), Effects.none(features.shape[1]), has_bias),
     }
     table = _table(readings, suspects, heads)
     worries = [*_about_the_groups(table), *_about_other_classes(readings, heads)]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .readings import Readings
-from .thresholds import natural_break
+from .thresholds import carrier_break
 
 if TYPE_CHECKING:
     from .pixel_tests import PixelTest
@@ -86,7 +86,7 @@ def within_classes(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def _candidate(readings: Readings, label: int, concept: int) -> _Candidate:
     """A concept that is either there or not ranks above one that fades: marks are so, and fur is not."""
     strengths, own = readings.strengths[~readings.held, concept], readings.labels[~readings.held] == label
-    threshold, crispness = natural_break(strengths, own)
+    threshold, crispness = carrier_break(strengths, own)
     lead, detector = (
         (strengths[own] > threshold).mean() - (strengths[~own] > threshold).mean(),
         readings.detector(concept),
@@ -99,6 +99,8 @@ def _same_things(readings: Readings, candidates: list[_Candidate]) -> list[list[
     """Groups in the order of their best member.
 
     Any two concepts of a class go together across classes. So they are one thing only if they do within classes too.
+    A look is fitted to the class and takes in whatever marks it, so it stands for a thing only if both have the same
+    carriers.
     """
     if not candidates:
         return []
@@ -112,6 +114,8 @@ def _same_things(readings: Readings, candidates: list[_Candidate]) -> list[list[
 
     def is_part(i: int, first: int) -> bool:
         lacking = ~carried[:, first]
+        if candidates[i].is_local and not candidates[first].is_local:
+            return _same_carriers(carried[:, i], carried[:, first], own)
         if in_own[i, first] >= RELATED and min((lacking & own).sum(), (lacking & ~own).sum()) >= LEAST_WITHOUT:
             lead_left = carried[lacking & own, i].mean() - carried[lacking & ~own, i].mean()
             if lead_left < candidates[i].lead / 3:
@@ -122,6 +126,11 @@ def _same_things(readings: Readings, candidates: list[_Candidate]) -> list[list[
     for i, candidate in enumerate(candidates):
         groups.setdefault(next((first for first in groups if is_part(i, first)), i), []).append(candidate)
     return list(groups.values())
+
+
+def _same_carriers(these: np.ndarray, those: np.ndarray, own: np.ndarray) -> bool:
+    same = these == those
+    return bool(same[own].mean() + same[~own].mean() >= 2 * SAME_CARRIERS)
 
 
 def _correlations(centred: np.ndarray) -> np.ndarray:
@@ -135,8 +144,7 @@ def _spokesman(readings: Readings, group: list[_Candidate]) -> Suspect:
     own = readings.labels[fitting] == best.label
 
     def agrees(other: Suspect) -> bool:
-        same = (other.carried(readings) == best.carried(readings))[fitting]
-        return bool(same[own].mean() + same[~own].mean() >= 2 * SAME_CARRIERS)
+        return _same_carriers(other.carried(readings)[fitting], best.carried(readings)[fitting], own)
 
     chosen = next((each.suspect for each in group if each.is_local and agrees(each.suspect)), best)
     seen_at = {each.suspect.layers[0] for each in group}

@@ -4,12 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+TWO_HUMPS, LEAST_IMAGES = 0.75, 30  # so many draws from one hump are seldom so crisp
+
 
 class Break(NamedTuple):
     """Where strengths part in two."""
 
     threshold: float
     crispness: float  # the share of their variance that lies between the parts: 0.64 for a bell curve, 1 for on or off
+
+
+def carrier_break(strengths: np.ndarray, in_class: np.ndarray) -> Break:
+    """Where the class itself falls in two, that is the sharper place: the others' mass would drag the break down."""
+    overall, own = natural_break(strengths, in_class), natural_break(strengths[in_class], in_class[in_class])
+    is_sharper = in_class.sum() >= LEAST_IMAGES and own.crispness > max(overall.crispness, TWO_HUMPS)
+    return own if is_sharper else overall
 
 
 def natural_break(strengths: np.ndarray, in_class: np.ndarray) -> Break:

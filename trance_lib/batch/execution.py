@@ -1,5 +1,6 @@
 """Running one notebook through papermill."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,9 @@ from papermill.clientwrap import PapermillNotebookClient
 from papermill.engines import Engine, papermill_engines
 
 from .._utils.messages import first_line
+
+# Waiting threads spin for milliseconds by default. On a busy machine that holds up the very thread they wait for.
+SHARING_CORES = {"GOMP_SPINCOUNT": "2000", "KMP_BLOCKTIME": "0", "OPENBLAS_THREAD_TIMEOUT": "14"}
 
 
 class _WithoutWidgetFrontEnd(Engine):
@@ -20,7 +24,7 @@ class _WithoutWidgetFrontEnd(Engine):
         client = PapermillNotebookClient(nb_man, kernel_name=kernel_name, startup_timeout=180)
         client.extra_arguments = ["--IPKernelApp.log_level=CRITICAL"]  # it logs even its own shutdown as an error
         client.widget_registry = {}
-        return client.execute()
+        return client.execute(env=SHARING_CORES | dict(os.environ))
 
 
 papermill_engines.register("trance", _WithoutWidgetFrontEnd)

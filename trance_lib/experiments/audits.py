@@ -10,7 +10,7 @@ import torch
 from ..audit import LEAST_EFFECT, Audit
 from ..auditing.pixel_tests import interval
 from ..auditing.planting import GLOBAL, LOCAL
-from ..auditing.refitting import Head, group_weights, refit
+from ..auditing.refitting import Effects, Head, group_weights, refit
 from ..auditing.repair import head_of, repair
 from ..explainer import ConceptDictionary
 from ..images import load_images
@@ -20,6 +20,8 @@ from .registry import Figures, ModelResults, experiment
 from .trial import HeldOutTrial, Record
 
 MARKS = ("stamp", "text", "square", "border", "tint", "compression", "blur", "background")
+Labelled = tuple[torch.Tensor, np.ndarray]  # inputs, and their labels
+
 FIRST = 5  # suspects of the class, among which the truth picks
 TOOK = 0.1  # of worst-group accuracy is lost by a model that took the shortcut
 REMEDIES = {
@@ -60,7 +62,11 @@ def planted(
     record |= _scores("without_marks", task, _predicted(task.trained(mark, 0).held))
     record["took"] = bool(record["worst_without_marks"] - record["worst_as_trained"] >= TOOK - 1e-9)
 
-    audit = _audit(task, biased.model, biased.training.inputs(), biased.held.inputs(), np.tile(task.held_labels, 2))
+    if not (record["took"] or (head, rate) == (ON_LAYER3, 0.8)):  # those show how small a mark can be found
+        return [record]
+
+    held = biased.held.inputs(), np.tile(task.held_labels, 2)
+    audit = _audit(task, biased.model, (biased.training.inputs(), task.labels), held)
     readings, first = audit.readings, _first_suspects(audit)
     picked = max(first, key=lambda number: _auroc(has_mark, _strengths(audit, number)[~readings.held]), default=None)
     is_marked = np.arange(len(biased.held)) >= len(task.held)
@@ -80,7 +86,11 @@ def planted(
         ("refit_alone", np.ones(len(training))),
         ("group_labels", group_weights(task.labels, has_mark)),
     ):
-        record |= _scores(name, task, refit(head_now, training, task.labels, weights, training[:0]).predict(features))
+        record |= _scores(
+            name,
+            task,
+            refit(head_now, training, task.labels, weights, Effects.none(training.shape[1])).predict(features),
+        )
     for name, changed in _without_the_concept(biased, has_mark, features, seed).items():
         record |= _scores(name, task, head_now.predict(changed))
     return [record]
@@ -102,28 +112,21 @@ def unmoved(
     record["unmoved"] = all(each.low > -LEAST_EFFECT and each.high < LEAST_EFFECT for each in changes)
     if not record["unmoved"]:
         return [record]
-    training = torch.cat([task.marked(task.training[has_mark], mark), task.training[~has_mark]])
+    half = np.arange(len(has_mark)) % 2 == 0  # enough to find the mark in
+    training = torch.cat([task.marked(task.training[half & has_mark], mark), task.training[half & ~has_mark]])
     held_marks = np.arange(n_held) < rate * (task.held_labels == 0).sum()
-    audit = _audit(
-        task,
-        innocent.model,
-        training,
-        innocent.held[np.arange(n_held) + n_held * held_marks].inputs(),
-        task.held_labels,
-    )
-    readings = audit.readings
-    picked = max(_first_suspects(audit), key=lambda number: _auroc(has_mark, _strengths(audit, number)[~readings.held]))
+    held = innocent.held[np.arange(n_held) + n_held * held_marks].inputs()
+    audit = _audit(task, innocent.model, (training, task.labels[half]), (held, task.held_labels))
+    readings, truth = audit.readings, has_mark[half]
+    picked = max(_first_suspects(audit), key=lambda number: _auroc(truth, _strengths(audit, number)[~readings.held]))
     row = audit.test(picked).loc[picked]
     record["auroc"] = _auroc(held_marks, _strengths(audit, picked)[readings.held])
     return [record | {name: _plain(row[name]) for name in ("verdict", "hide", "paste")}]
 
 
-def _audit(
-    task: BiasedTask, model: SplitModel, training: torch.Tensor, held: torch.Tensor, held_labels: np.ndarray
-) -> Audit:
-    labelled = load_images([(training, task.labels)]), load_images([(held, held_labels)])
-    audit = Audit(model, seed=task.seed, budget=0).fit(*labelled)
-    if len(audit.readings.labels) < len(training) + len(held):
+def _audit(task: BiasedTask, model: SplitModel, training: Labelled, held: Labelled) -> Audit:
+    audit = Audit(model, seed=task.seed, budget=0).fit(load_images([training]), load_images([held]))
+    if len(audit.readings.labels) < len(training[1]) + len(held[1]):
         raise ValueError("Some of the images are copies of others, once cropped.")
     return audit
 

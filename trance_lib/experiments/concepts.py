@@ -9,8 +9,9 @@ import pandas as pd
 from ..concepts.bottleneck import Bottleneck
 from ..methods import METHODS, Method
 from ..metrics import relations
-from ..metrics.evaluation import measure
+from ..metrics.evaluation import CONSTANT, measure
 from ..metrics.ranking import ranking_scores
+from ..models import Activations
 from ..reducers import VAE
 from .fitting import CONTROLS, IMAGE_LIMITS, TooFewCorrect, correctly_classified, fit, limit_images
 from .registry import Figures, ModelResults, experiment
@@ -22,7 +23,12 @@ NAMES = (*METHODS, *CONTROLS)
 def held_out_record(trial: HeldOutTrial, bottleneck: Bottleneck) -> Record:
     """The logits and scores of the trial's held-out images."""
     reference, predicted, scores = measure(bottleneck, trial.held)
-    return {"reference": reference.tolist(), "predicted": predicted.tolist(), **scores}
+    return {"reference": reference.tolist(), "predicted": predicted.tolist(), "level": levels(trial.held), **scores}
+
+
+def levels(images: Activations) -> list[float]:
+    """Each image's mean logit over all classes. Taking it off centres the logits, and changes no probability."""
+    return images.logits.mean(1).tolist()
 
 
 def plot_faith(results: ModelResults) -> Figures:
@@ -88,6 +94,14 @@ def concept_scores(
 def split_half_stability(trial: HeldOutTrial, method: Method, n_concepts: int, seed: int) -> float:
     """With another seed for each half too, or a shared start would pass for agreement."""
     return relations.stability([fit(trial, method, n_concepts, seed + half, half).concept_vectors for half in (0, 1)])
+
+
+@experiment("fitted", varied="method", values=("trance", "ice-nmf", "ice-pca", CONSTANT), faith_by=("method",))
+def on_the_fitted_images(trial: HeldOutTrial, method: str, n_concepts: int = 32, seed: int = 0) -> list[Record]:
+    """Faith on the very images that the concepts came from. The paper does not say that it held any out."""
+    explainer = fit(trial, limit_images(CONTROLS.get(method, method)), n_concepts, seed)
+    seen = HeldOutTrial(trial.model, trial.fit, trial.fit, trial.target)
+    return [{"method": method, "seed": seed} | held_out_record(seen, explainer.bottleneck)]
 
 
 @experiment("accuracy")

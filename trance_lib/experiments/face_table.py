@@ -45,7 +45,7 @@ def face_scores(
     trial: HeldOutTrial, method: str, n_concepts: int = 25, seeds: Sequence[int] = (0,), patch_images: int | None = None
 ) -> list[Record]:
     """A record for each seed, of one row of the table."""
-    chosen = recipe(method, patch_images)
+    chosen, trial = recipe(method, patch_images), _on_correct_images(trial)
     records = [{"method": method} | _scores(trial, chosen, n_concepts, seed) for seed in seeds]
     records[0]["stability_halves"] = split_half_stability(trial, chosen, n_concepts, seeds[0])
     return records
@@ -64,6 +64,14 @@ def kl_sweep(
     reducer = partial(FACE, kl_weight=kl_weight, max_steps=steps, tolerance=0)
     method = replace(limit_images("face", patch_images=patch_images), name=f"FACE {kl_weight} {steps}", reducer=reducer)
     return [{"kl_weight": kl_weight} | _scores(trial, method, n_concepts, seed)]
+
+
+def _on_correct_images(trial: HeldOutTrial) -> HeldOutTrial:
+    """FACE is fitted on the images that the model gets right, and so are its rivals, as in its authors' comparison."""
+    if trial.labelled and "correct" not in trial.fitted:
+        correct = correctly_classified(trial, trial.fit)
+        trial.fitted["correct"] = HeldOutTrial(trial.model, correct, trial.held, trial.target, labelled=True)
+    return trial.fitted.get("correct", trial)
 
 
 def _scores(trial: HeldOutTrial, method: Method, n_concepts: int, seed: int) -> Record:

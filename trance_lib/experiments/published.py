@@ -5,6 +5,7 @@ import pandas as pd
 from .. import bundled
 
 NOT_MEASURED = "not measured"
+ON_POSITIONS = "ice-kmeans"  # stands in ACE's row of Tables II and III, as it does in ICE's code
 _KEYS = ["dataset", "backbone", "wordnet_id", "class", "method"]
 
 
@@ -30,6 +31,8 @@ def beside_printed(name: str, ours: pd.DataFrame | None = None) -> pd.DataFrame:
     measured = ["model", *scores]
     if ours is None or ours.empty:
         return result.assign(**{f"our_{column}": NOT_MEASURED for column in measured})
+    if name.startswith("trance") and ON_POSITIONS in set(ours.get("method", ())):
+        ours = ours[ours["method"] != "ace"].replace({"method": {ON_POSITIONS: "ace"}})
     ours = ours.assign(backbone=ours["model"].map(backbone))[keys + measured].copy()
     for score in scores:
         percent = name.startswith("trance") and score != "contrasting"

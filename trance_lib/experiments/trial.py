@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import torch
+
 from .. import bundled
 from ..images import ImageSet
 from ..models import SplitModel
@@ -46,6 +48,14 @@ class HeldOutTrial:
 @contextmanager
 def timed(record: Record, key: str) -> Iterator[None]:
     """Processor seconds over all threads, which other work on the machine disturbs less than the clock's."""
+    _wait_for_the_gpu()
     start = time.process_time()
     yield
+    _wait_for_the_gpu()
     record[key] = time.process_time() - start
+
+
+def _wait_for_the_gpu() -> None:
+    """CUDA's calls return before their work is done."""
+    for device in range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ():
+        torch.cuda.synchronize(device)

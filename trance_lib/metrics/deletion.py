@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 CONCEPTS = 6
 AREA = 0.15
+TILES = 3  # along each side
 
 
 def rank_agreement(values: np.ndarray, others: np.ndarray) -> float:
@@ -41,7 +42,7 @@ def deletion_scores(explainer: Explainer, image: Activations) -> dict[str, float
         return dict.fromkeys(("deletion", "in_region", "exact_map"), 0.0)
     maps = torch.from_numpy(result.maps)
     regions = _top_regions(maps[chosen] * maps[chosen].mean((1, 2), keepdim=True).sign(), inputs.shape[2:])
-    blurred = torch.from_numpy(gaussian_filter(inputs.numpy(), (0, 0, *[inputs.shape[-1] / 20] * 2)))
+    blurred = _blurred(inputs)
     drops = result.logit - bottleneck.score(explainer.model.logits(torch.where(regions, blurred, inputs))).cpu().numpy()
 
     coverage = F.adaptive_avg_pool2d(regions.float(), (maps.shape[1], maps.shape[2])).flatten(1).numpy()
@@ -51,6 +52,34 @@ def deletion_scores(explainer: Explainer, image: Activations) -> dict[str, float
         "in_region": rank_agreement(coverage @ by_position, drops),
         "exact_map": rank_agreement(coverage @ _class_activation_map(explainer, image), drops),
     }
+
+
+@torch.no_grad()
+def tile_scores(explainer: Explainer, image: Activations) -> dict[str, float]:
+    """Blur each of nine tiles, the same for every method, and rank the real drops in the logit against:
+
+    by_contribution  each concept's contribution, dealt out to the tiles by how much of its map lies in them
+    by_evidence      each concept's evidence, dealt out alike
+    by_exact_map     the network's own class activation map: the reference
+    """
+    image = extract(explainer.model, image)
+    result, samples, inputs = explainer.explain(image), image.photos[0].samples, image.inputs()
+    tiles = F.interpolate(torch.eye(TILES**2).view(-1, 1, TILES, TILES), inputs.shape[2:]).bool()
+    if "blurred tiles" not in samples:
+        samples["blurred tiles"] = explainer.model.logits(torch.where(tiles, _blurred(inputs), inputs))
+    drops = result.logit - explainer.bottleneck.score(samples["blurred tiles"]).cpu().numpy()
+    coverage = F.adaptive_avg_pool2d(tiles.float(), (result.maps.shape[1], result.maps.shape[2])).flatten(1).numpy()
+    presence = np.abs(result.maps).reshape(len(result.maps), -1)
+    shares = coverage @ (presence / presence.sum(1, keepdims=True).clip(min=1e-30)).T  # tiles x concepts
+    return {
+        "by_contribution": rank_agreement(shares @ result.contributions, drops),
+        "by_evidence": rank_agreement(shares @ result.evidence, drops),
+        "by_exact_map": rank_agreement(coverage @ _class_activation_map(explainer, image), drops),
+    }
+
+
+def _blurred(inputs: Tensor) -> Tensor:
+    return torch.from_numpy(gaussian_filter(inputs.numpy(), (0, 0, *[inputs.shape[-1] / 20] * 2)))
 
 
 def _top_regions(maps: Tensor, size: torch.Size) -> Tensor:

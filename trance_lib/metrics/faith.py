@@ -44,6 +44,12 @@ def faith(reference: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return (fidelity(reference, predicted) + coherence(reference, predicted)) / 2
 
 
+def uncentred_coherence(reference: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Another reading of Eq. 7, which leaves the means in: the squared cosine. The paper's own figures fit it."""
+    powers = np.square(reference).sum(-1) * np.square(predicted).sum(-1)
+    return np.square((reference * predicted).sum(-1)) / np.maximum(powers, 1e-300)
+
+
 def r2(reference: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """The share of the logit's variance that is explained; negative when its mean would do better."""
     return 1 - np.square(reference - predicted).mean(-1) / np.maximum(reference.var(-1), 1e-30)

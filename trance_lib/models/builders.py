@@ -120,10 +120,8 @@ def _from_transformers(name: str, pretrained: bool) -> Built:
 @contextmanager
 def hub_loading(name: str) -> Iterator[Any]:
     """The transformers package, kept quiet, with its failures to load `name` put in our words."""
-    try:
-        import transformers
-    except ImportError as error:
-        raise OSError(f"{name} needs transformers: install this package with its `hub` extra.") from error
+    import transformers
+
     logging = transformers.utils.logging
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error(), logging.disable_progress_bar()

@@ -10,6 +10,8 @@ from torch.nn import functional as F
 from .base import Context, LinearReducer, require_room, under_prefix
 from .registry import register
 
+MOST_EXAMPLES = 40
+
 
 @register()
 @dataclass
@@ -17,7 +19,7 @@ class KMeans(LinearReducer):
     """A concept is the mean of the rows nearest to a cluster's centre. ACE has no decoder: as in ICE's
     comparison, a row is rebuilt as its nearest concept."""
 
-    kept: int = 40
+    kept: int | None = 40  # None: all of a cluster's rows make its mean, as in ICE's comparison
 
     def fit(self, rows: Tensor, context: Context) -> Self:
         """Afterwards `examples` has each concept's rows, and `members` their positions."""
@@ -28,9 +30,10 @@ class KMeans(LinearReducer):
         centres = torch.from_numpy(clusters.cluster_centers_).to(rows)
         distance, cluster = torch.cdist(rows, centres).min(dim=1)
         nearest_first = distance.argsort(stable=True)
-        self.members = [nearest_first[cluster[nearest_first] == i][: self.kept] for i in range(self.n_concepts)]
+        clusters_rows = [nearest_first[cluster[nearest_first] == i] for i in range(self.n_concepts)]
+        self.members = [own[: self.kept or MOST_EXAMPLES] for own in clusters_rows]
         self.examples = [rows[members] for members in self.members]
-        means = [own.mean(0) if len(own) else centre for own, centre in zip(self.examples, centres)]
+        means = [own.mean(0) if len(own) and self.kept else centre for own, centre in zip(self.examples, centres)]
         self.vectors = self.centred(torch.stack(means), context)
         return self
 

@@ -108,3 +108,31 @@ def scatter(clouds: Mapping[str, tuple[np.ndarray, np.ndarray]], xlabel: str, yl
     axes.set(xlabel=xlabel, ylabel=ylabel)
     legend_below(figure, 4)
     return figure
+
+
+@styled
+def distributions(values: pd.DataFrame, label: str) -> Figure:
+    """A row for each column of `values`, with a dot for each image or seed over a box of their quartiles."""
+    import seaborn as sns
+
+    figure, ((axes,),) = panels(1, 1, 0.7 + 0.42 * values.shape[1], 5.4)
+    palette = {name: GREY if name in CONTROLS else BLUE for name in values}
+    sns.boxplot(values, orient="h", color=LIGHT, fill=False, showfliers=False, width=0.6, linewidth=0.9, ax=axes)
+    sns.swarmplot(values, orient="h", palette=palette, size=3, warn_thresh=1, ax=axes)
+    axes.set(xlabel=label)
+    return figure
+
+
+@styled
+def similarities(matrices: Mapping[str, pd.DataFrame]) -> Figure:
+    """Fig. 12: how the maps of some concepts correlate with those of others."""
+    import seaborn as sns
+
+    figure, (axes,) = panels(1, len(matrices), 3.3)
+    for panel, (title, matrix) in zip(axes, matrices.items()):
+        bar = {"cbar": panel is axes[-1], "cbar_kws": {"label": "correlation of the maps", "shrink": 0.8}}
+        numbers = {"annot": len(matrix) <= 10, "fmt": ".1f", "annot_kws": {"size": 6.5}}
+        sns.heatmap(matrix, vmin=-1, vmax=1, cmap="PuOr_r", square=True, linewidths=0.5, ax=panel, **bar, **numbers)
+        panel.set(title=title)
+        panel.tick_params(length=0, labelrotation=0)
+    return figure
