@@ -18,7 +18,7 @@ def refresh(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
     resources = {"metadata": {"path": str(NOTEBOOKS)}}
     client = NotebookClient(notebook, resources=resources, record_timing=False, store_widget_state=False)
-    client.widget_registry, client.coalesce_streams = {}, True  # see trance_lib/execution.py
+    client.widget_registry, client.coalesce_streams = {}, True  # see trance_lib/batch/execution.py
     client.execute()
     notebook.metadata.language_info = {"name": "python"}
     for cell in notebook.cells:

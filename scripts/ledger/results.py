@@ -65,10 +65,10 @@ def estimate(
     rows = table("predictions").query("experiment == @experiment and model == @model and variant == @variant")
     values, samples, function = [], [], uncentred_faith if score == "uncentred faith" else getattr(faith, score)
     for _, group in rows.groupby("class"):
-        reference, predicted, level = (
-            np.array(list(map(json.loads, group[c])))[:, :images] for c in ("reference", "predicted", "level")
+        reference, predicted, offset = (
+            np.array(list(map(json.loads, group[c])))[:, :images] for c in ("reference", "predicted", "mean_logit")
         )
-        reference, predicted = reference - centred * level, predicted - centred * level
+        reference, predicted = reference - centred * offset, predicted - centred * offset
         values.append(function(reference, predicted).mean())
         samples.append(faith.resampled(function, reference[0], predicted))
     return Estimate(100 * np.mean(values), 100 * np.mean(samples, axis=0))

@@ -23,10 +23,15 @@ NAMES = (*METHODS, *CONTROLS)
 def held_out_record(trial: HeldOutTrial, bottleneck: Bottleneck) -> Record:
     """The logits and scores of the trial's held-out images."""
     reference, predicted, scores = measure(bottleneck, trial.held)
-    return {"reference": reference.tolist(), "predicted": predicted.tolist(), "level": levels(trial.held), **scores}
+    return {
+        "reference": reference.tolist(),
+        "predicted": predicted.tolist(),
+        "mean_logit": mean_logits(trial.held),
+        **scores,
+    }
 
 
-def levels(images: Activations) -> list[float]:
+def mean_logits(images: Activations) -> list[float]:
     """Each image's mean logit over all classes. Taking it off centres the logits, and changes no probability."""
     return images.logits.mean(1).tolist()
 

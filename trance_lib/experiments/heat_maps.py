@@ -3,7 +3,7 @@
 import torch
 
 from ..attribution import METHODS, RANDOM_MAP, Budget, heat_map
-from .concepts import levels, plot_faith
+from .concepts import mean_logits, plot_faith
 from .registry import experiment
 from .trial import HeldOutTrial, Record, timed
 
@@ -21,7 +21,7 @@ def masked_logits(trial: HeldOutTrial, method: str, images: int = 20, **budget: 
     held, model = trial.held[:images], trial.model
     inputs = held.inputs()
     record: Record = {"method": method, "seed": 0, "reference": held.logits[:, trial.target].tolist()}
-    record["level"] = levels(held)
+    record["mean_logit"] = mean_logits(held)
     with timed(record, "explain_seconds"):
         maps = [heat_map(method, model, image, trial.target, Budget(**budget), i) for i, image in enumerate(inputs)]
     masked = inputs * torch.stack(maps)[:, None]

@@ -18,8 +18,8 @@ def summarise(records: Sequence[Record], by: str | list[str] = "method") -> pd.D
         reference, predicted = np.array(group["reference"].iloc[0]), np.array(group["predicted"].tolist())
         row = dict(zip(by, key)) | {"images": len(reference), "seeds": len(group)}
         row |= faith.with_intervals(reference, predicted)
-        if "level" in group:
-            row |= centred_scores(reference, predicted, np.array(group["level"].iloc[0]))
+        if "mean_logit" in group:
+            row |= centred_scores(reference, predicted, np.array(group["mean_logit"].iloc[0]))
         row["fidelity_seed_sd"] = faith.fidelity(reference, predicted).std(ddof=1) if len(group) > 1 else np.nan
         row["coherence_chance"] = faith.chance_coherence(len(reference))
         numbers = group.drop(columns=[*by, "seed"]).select_dtypes("number").dropna(axis=1, how="all")
@@ -27,9 +27,9 @@ def summarise(records: Sequence[Record], by: str | list[str] = "method") -> pd.D
     return pd.DataFrame(rows).set_index(by)
 
 
-def centred_scores(reference: np.ndarray, predicted: np.ndarray, level: np.ndarray) -> dict[str, float]:
+def centred_scores(reference: np.ndarray, predicted: np.ndarray, mean_logit: np.ndarray) -> dict[str, float]:
     """With each image's mean logit taken off both the true and the rebuilt one."""
-    reference, predicted = reference - level, predicted - level
+    reference, predicted = reference - mean_logit, predicted - mean_logit
     scores = {
         "fidelity_centred": faith.fidelity,
         "faith_centred": faith.faith,

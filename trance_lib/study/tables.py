@@ -46,7 +46,7 @@ def _write_predictions(records: Mapping[str, list[Record]], out: Path) -> None:
         for record in records.get(name, []) if experiment.faith_by else ():
             row = {"experiment": name} | {key: record[key] for key in [*WHERE, "seed"]}
             row["variant"] = " ".join(str(record[key]) for key in experiment.faith_by)
-            for key in filter(record.__contains__, ("reference", "predicted", "level")):
+            for key in filter(record.__contains__, ("reference", "predicted", "mean_logit")):
                 row[key] = json.dumps(np.round(record[key], 3).tolist(), separators=(",", ":"))
             rows.append(row)
     save_table(out / "predictions.csv", pd.DataFrame(rows))
