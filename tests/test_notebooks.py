@@ -6,7 +6,7 @@ import re
 import nbformat
 import pytest
 
-from trance_lib import bundled
+from trance_lib import bundled, notebook
 from trance_lib.batch.profiles import load_profile
 from trance_lib.batch.series import all_notebooks, chosen_parameters, defaults
 from trance_lib.notebook import StoredRun
@@ -54,3 +54,18 @@ def test_the_printed_line_changes_only_outside_the_tolerance_which_allows_for_tf
     for value in stored - 0.04, stored + 0.04, stored + 0.06, stored + 0.1, float("nan"):
         run.expect(0.05, faith=value)
     assert ["within" in line for line in capsys.readouterr().out.splitlines()] == [True, True, cuda, False, False]
+
+
+@each_notebook
+def test_it_has_exercises_with_folded_solutions(path):
+    assert path.read_text(encoding="utf-8").count("<summary>Solution</summary>") in (2, 3)
+
+
+def test_other_parameters_keep_the_default_figures_and_are_not_compared(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("TRANCE_OUT", str(tmp_path))
+    usual = defaults(bundled.NOTEBOOKS / "05_faith_metric.ipynb")
+    assert notebook.begin("05_faith_metric", usual)[0].out == tmp_path
+    outputs, stored = notebook.begin("05_faith_metric", usual | {"target": "castle"})
+    assert outputs.out.parent == tmp_path / "other" and capsys.readouterr().out
+    stored.expect(0.01, faith=0), stored.expect(0.01, coherence=0)
+    assert capsys.readouterr().out == "Not compared with the stored run, which has other values of: target.\n"

@@ -3,6 +3,7 @@ import copy
 import numpy as np
 import pytest
 import pytorch_grad_cam
+import timm
 import torch
 import torchvision
 import toys
@@ -11,7 +12,7 @@ from torch import nn
 
 import trance_lib as tl
 from trance_lib import attribution, bundled
-from trance_lib.attribution import cams, perturbations
+from trance_lib.attribution import cams, full_grad, perturbations
 from trance_lib.attribution.rescalable import rescalable
 
 BUDGET = attribution.Budget(samples=60, superpixels=4, steps=16)
@@ -81,3 +82,24 @@ def test_deeplift_says_when_it_is_not_complete():
 
 def test_integrated_gradients_are_complete(model):
     assert completeness_gap("IG", model, toys.TRANSFORM(toys.tiles(1)[0])[None].to(model.device), 0, 128) < 0.02
+
+
+@pytest.mark.parametrize("network", ["a batch norm with its activation", "a branch that never runs"])
+def test_full_grads_terms_add_up_to_the_logit(network):
+    class WithAuxiliaryHead(nn.Sequential):
+        def forward(self, x):
+            return self[0](x)
+
+    module = toys.small_cnn()
+    if network == "a branch that never runs":
+        module = WithAuxiliaryHead(module, nn.Sequential(nn.Conv2d(3, 4, 1), nn.BatchNorm2d(4)))
+    else:
+        module[0][1] = toys.fill(timm.layers.BatchNormAct2d(12))
+        module[0][1].running_mean.fill_(0.3)
+    model, inputs = (
+        tl.load_model(module, transform=toys.TRANSFORM, device="cpu"),
+        toys.TRANSFORM(toys.tiles(1)[0])[None],
+    )
+    last = [each for each in module.modules() if isinstance(each, nn.Linear)][-1]
+    total = sum(term.sum() for term in full_grad.terms(model, inputs, 1)) + last.bias[1]
+    assert total.item() == pytest.approx(model.logits(inputs)[0, 1].item(), abs=1e-4)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import shortcuts
@@ -146,3 +148,12 @@ def test_a_suspect_that_fades_the_features_is_undone():
     moves = refitting.estimate_moves(features, presence, labels, [None])
     restored = refitting.Effects.of(moves, features, presence, labels).removed(features, presence)
     assert np.abs(restored - plain)[::4].mean() < 0.12 < 0.3 < np.abs(features - moves - plain)[::4].mean()
+
+
+def test_a_saved_audit_of_version_1_still_opens_and_repairs():
+    """Never remake this file."""
+    model = shortcuts.split(shortcuts.network())
+    audit = tl.Audit.load(Path(__file__).parents[1] / "formats" / "v1.audit", model)
+    assert audit.suspects.verdict[the_mark(audit)] == "relied on" and len(audit.carriers("square")) == 32
+    worst = audit.repair("square").worst_group
+    assert worst.before < 0.2 and worst.after > 0.8 and "square" in audit.page()

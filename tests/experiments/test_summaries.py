@@ -58,3 +58,12 @@ def test_the_manuals_own_reducer_gets_a_row_in_the_comparison(model, fit, held):
     for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[-2:]:
         exec(example, names)
     assert summarise(names["concept_records"]).r2["svd"] > 0.5
+
+
+def test_centred_scores_do_not_change_when_every_logit_does():
+    def scores(offset):
+        logits = {"reference": REFERENCE + offset, "predicted": REFERENCE + ERRORS + offset}
+        return summarise([record("a", ERRORS) | logits | {"mean_logit": np.full(40, offset - 10)}]).iloc[0]
+
+    assert scores(10).fidelity > scores(0).fidelity + 0.05
+    assert scores(0).fidelity_centred == pytest.approx(scores(10).fidelity_centred) == scores(10).fidelity

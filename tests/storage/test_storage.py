@@ -194,3 +194,11 @@ def test_a_version_1_file_keeps_the_cut_and_conventions_that_it_was_saved_under(
         np.testing.assert_allclose(result.contributions, then["contributions"], atol=2e-3)
         assert explainer.evaluate(toys.tiles(20)).images_fitted_on == 8
     assert not model.in_format_1
+
+
+def test_a_saved_dictionary_of_version_2_still_opens(model):
+    dictionary = tl.ConceptDictionary.load(FORMATS / "dictionaries" / "v2-sparse.trance", model)
+    then = np.loadtxt(FORMATS / "dictionaries" / "v2-sparse.txt")
+    np.testing.assert_allclose(dictionary.maps(toys.tiles(1, seed=7))[0].mean((1, 2)), then, atol=2e-3)
+    assert dictionary.galleries[0].name == "first" and dictionary.galleries[0].examples[0].close_up().width >= 32
+    assert dictionary.explainer("green").label == "green"

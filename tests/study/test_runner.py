@@ -53,6 +53,8 @@ def test_it_says_what_is_missing_first_and_runs_every_experiment_on_the_rest(tmp
             "seeds": [0, 1],
             "halves": True,
         },
+        {"name": "fitted", "method": "ice-pca", "n_concepts": 3},
+        {"name": "tiles", "method": "ice-kmeans", "n_concepts": 3, "images": 2},
         {"name": "attribution", "method": ["GradCAM", "random map"]},
         {"name": "face", "n_concepts": 3},
         {"name": "kl_sweep", "kl_weight": [0, 1], "n_concepts": 3, "steps": 5},
@@ -72,6 +74,8 @@ def test_it_says_what_is_missing_first_and_runs_every_experiment_on_the_rest(tmp
     assert table(tmp_path, "accuracy").true_positive_rate.item() == 1
     assert table(tmp_path, "images").role.value_counts().to_dict() == {"held out": 20, "fit": 12}
     assert len(list((tmp_path / "out").glob("*.png"))) == 6
+    assert table(tmp_path, "fitted").images.item() == 12 and table(tmp_path, "tiles").by_exact_map.item() > 0
+    assert table(tmp_path, "distortions").level.tolist() == [0, 5]
 
 
 def test_an_interrupted_study_resumes_and_a_changed_image_is_measured_again(tmp_path, monkeypatch):
@@ -93,6 +97,22 @@ def test_an_interrupted_study_resumes_and_a_changed_image_is_measured_again(tmp_
     Image.new("RGB", (32, 32)).save(folder / "000.png")
     runner.run_study(study(tmp_path, [], experiments=experiments), tmp_path / "out")
     assert ran[3:] == ["GradCAM", "LayerCAM"]
+
+
+def test_a_failed_cell_is_recorded_and_the_rest_goes_on(tmp_path, monkeypatch):
+    toys.write_tiles(tmp_path / "data" / "n02105412", 30)
+    real = EXPERIMENTS["attribution"]
+
+    def faulty(trial, method):
+        if method == "GradCAM":
+            raise RuntimeError("no gradient")
+        return real.run(trial, method)
+
+    monkeypatch.setitem(EXPERIMENTS, "attribution", replace(real, run=faulty, values=("GradCAM", "LayerCAM")))
+    runner.run_study(study(tmp_path, [], experiments=[{"name": "attribution"}]), tmp_path / "out")
+    assert table(tmp_path, "attribution").method.tolist() == ["LayerCAM"]
+    missing = json.loads((tmp_path / "out" / "run.json").read_bytes())["study"]["not_measured"]
+    assert [why for what, why in missing.items() if "GradCAM" in what] == ["it failed with RuntimeError: no gradient"]
 
 
 def test_a_copy_of_an_image_cannot_be_on_both_sides(tmp_path):

@@ -1,20 +1,11 @@
 """The explorer in Chromium, against a JupyterLab on loopback."""
 
-import os
 import re
-import socket
-import subprocess
-import sys
-import time
-import urllib.request
-from contextlib import suppress
-from pathlib import Path
 
-import nbformat
 import numpy as np
 import pytest
 import toys
-from browsing import CHROMIUM, needs_chromium
+from browsing import CHROMIUM, jupyter_lab, needs_chromium
 from PIL import Image
 
 import trance_lib as tl
@@ -28,29 +19,8 @@ DRAWN_PICTURES = "[...document.querySelectorAll('img.widget-image')].filter(imag
 @pytest.fixture
 def lab(tmp_path):
     toys.write_tiles(tmp_path / "photos", 12)
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    nbformat.write(
-        nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(CELL)], metadata=kernel), tmp_path / "a.ipynb"
-    )
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    options = [f"--port={port}", "--ip=127.0.0.1", "--IdentityProvider.token=test", "--allow-root", "--no-browser"]
-    options += [
-        "--LabApp.news_url=None",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-        "--LabApp.extension_manager=readonly",
-    ]
-    homes = {name: str(tmp_path / ".jupyter") for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR")}
-    environment = os.environ | homes | {"PYTHONPATH": str(Path(__file__).parents[1])}
-    with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=tmp_path, env=environment) as server:
-        try:
-            for _ in range(240):
-                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/api"):
-                    break
-                time.sleep(0.5)
-            yield f"http://127.0.0.1:{port}/lab/tree/a.ipynb?token=test"
-        finally:
-            server.terminate()
+    with jupyter_lab(tmp_path, CELL) as address:
+        yield address
 
 
 @needs_chromium
