@@ -94,12 +94,18 @@ def _label_column(header: Row, columns: list[Any], of_paths: list[int], name: st
             return named[0]
     if any(header) and 0 in others and not header[0]:  # the index, which pandas writes under no header
         others.remove(0)
+    others = [i for i in others if not _numbers_the_rows(columns[i])]
     if wanted is not None or len(others) > 1:
         raise ValueError(
             f"{name} does not show which column holds the labels ({_listed(header, others)}): "
             "call it label, or name it with label_column= or --label-column."
         )
     return others[0] if others else None
+
+
+def _numbers_the_rows(column: Row) -> bool:
+    """Such ids would pass for the numbers of classes."""
+    return 2 < len(column) == len(set(map(str, column))) and all(str(cell).isdigit() for cell in column)
 
 
 def _listed(header: Row, columns: list[int]) -> str:
