@@ -8,6 +8,7 @@ from skimage.filters import threshold_otsu
 
 import trance_lib as tl
 from trance_lib.auditing import Planted, scanning
+from trance_lib.auditing.hints import looks_stuck_on
 from trance_lib.auditing.thresholds import natural_break
 from trance_lib.models.depths import spread_layers
 
@@ -112,3 +113,9 @@ def test_the_seed_decides_and_the_callers_mode_does_not(photos, audit):
         again = tl.Audit(audit.model, n_concepts=6).fit(photos)
         assert again.repair(the_mark(again)).table.equals(audit.repair(the_mark(audit)).table)
     assert again.suspects.separation.equals(audit.suspects.separation)
+
+
+def test_a_thing_that_is_always_in_the_middle_does_not_look_stuck_on(audit):
+    mark = audit.suspects.loc[the_mark(audit)].to_dict() | {"same_pixels": 0}
+    assert mark["off_centre"] == pytest.approx(52 / 64 - 0.5, abs=0.07)
+    assert looks_stuck_on(mark) and not looks_stuck_on(mark | {"off_centre": 0.05})

@@ -23,10 +23,13 @@ def measure_hints(readings: Readings, suspect: Suspect) -> dict[str, float]:
     """NaN where one cannot be measured."""
     carried = suspect.carried(readings) & ~readings.held
     carriers = np.flatnonzero(carried & (readings.labels == suspect.label))
-    hints = dict.fromkeys(WORDS, np.nan) | {"same_direction": _same_direction(readings, suspect.label, carried)}
+    hints = dict.fromkeys([*WORDS, "off_centre"], np.nan)
+    hints["same_direction"] = _same_direction(readings, suspect.label, carried)
     if readings.detector(suspect.concept).are_local and len(carriers) >= LEAST_IMAGES:
         peaks = readings.peaks[carriers, suspect.concept].astype(float)
-        hints["same_place"] = float((np.abs(peaks - np.median(peaks, axis=0)).max(1) <= NEAR).mean())
+        usual = np.median(peaks, axis=0)
+        hints["same_place"] = float((np.abs(peaks - usual).max(1) <= NEAR).mean())
+        hints["off_centre"] = float(np.abs(usual - 0.5).max())
         hints["same_pixels"] = _same_pixels([readings.thumbnails[i] for i in carriers[: PAIRS + 1]], peaks)
     return hints
 
@@ -43,8 +46,9 @@ def leading_first(suspects: list[Suspect]) -> list[Suspect]:
 
 
 def looks_stuck_on(hints: dict[str, float]) -> bool:
-    """Whether its place or its pixels are too constant for a part of a photographed thing."""
-    return any(hints.get(name, np.nan) >= WORDS[name][0] for name in ("same_place", "same_pixels"))
+    """Whether its place or its pixels are too constant for a photographed thing, which is often in the middle."""
+    same_place, same_pixels = (hints.get(name, np.nan) >= WORDS[name][0] for name in ("same_place", "same_pixels"))
+    return bool(same_pixels or (same_place and hints["off_centre"] > NEAR))
 
 
 def _same_pixels(thumbnails: list[bytes], peaks: np.ndarray) -> float:

@@ -25,6 +25,7 @@ COLUMNS = [
     "lead",
     "separation",
     *WORDS,
+    "off_centre",
     *EFFECTS,
 ]
 COLUMNS += [*ACCURACIES, "carriers", "layers", "model_labelled", "note"]
