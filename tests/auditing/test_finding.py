@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shortcuts
@@ -8,7 +10,7 @@ from skimage.filters import threshold_otsu
 
 import trance_lib as tl
 from trance_lib.auditing import Planted, scanning
-from trance_lib.auditing.hints import looks_stuck_on
+from trance_lib.auditing.hints import first_in_its_place, looks_stuck_on
 from trance_lib.auditing.thresholds import natural_break
 from trance_lib.models.depths import spread_layers
 
@@ -119,3 +121,9 @@ def test_a_thing_that_is_always_in_the_middle_does_not_look_stuck_on(audit):
     mark = audit.suspects.loc[the_mark(audit)].to_dict() | {"same_pixels": 0}
     assert mark["off_centre"] == pytest.approx(52 / 64 - 0.5, abs=0.07)
     assert looks_stuck_on(mark) and not looks_stuck_on(mark | {"off_centre": 0.05})
+
+
+def test_only_a_second_concept_on_the_mark_is_taken_for_a_part_of_it(audit):
+    suspects = audit.records.suspects
+    assert audit.suspects.part_of.isna().all()
+    assert first_in_its_place(audit.readings, [*suspects, replace(suspects[the_mark(audit)])])[-1] == the_mark(audit)

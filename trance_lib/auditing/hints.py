@@ -51,6 +51,25 @@ def looks_stuck_on(hints: dict[str, float]) -> bool:
     return bool(same_pixels or (same_place and hints["off_centre"] > NEAR))
 
 
+def first_in_its_place(readings: Readings, suspects: list[Suspect]) -> list[int | None]:
+    """For each suspect that looks stuck on: an earlier such one of its class that peaks where it does, if any.
+
+    A mark that varies, as a date does, may be split among several concepts.
+    """
+    carried = {each: each.carried(readings) for each in suspects if looks_stuck_on(each.hints)}
+
+    def coincide(one: Suspect, other: Suspect) -> bool:
+        peaks = readings.peaks[:, [one.concept, other.concept]][carried[one] & carried[other]].astype(float)
+        distances = np.abs(peaks[:, 0] - peaks[:, 1]).max(1)
+        return len(distances) >= LEAST_IMAGES and bool(np.median(distances) <= NEAR)
+
+    def first(number: int, suspect: Suspect) -> int | None:
+        earlier = [(i, each) for i, each in enumerate(suspects[:number]) if each.label == suspect.label]
+        return next((i for i, each in earlier if each in carried and coincide(each, suspect)), None)
+
+    return [first(number, each) if each in carried else None for number, each in enumerate(suspects)]
+
+
 def _same_pixels(thumbnails: list[bytes], peaks: np.ndarray) -> float:
     """How well the fine detail about one carrier's peak is found about the next one's: the median correlation."""
     from scipy.ndimage import gaussian_filter

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .hints import WORDS
+from .hints import WORDS, first_in_its_place
 from .mistakes import Mistake
 from .pixel_tests import PixelTest
 from .readings import Readings
@@ -26,6 +26,7 @@ COLUMNS = [
     "separation",
     *WORDS,
     "off_centre",
+    "part_of",
     *EFFECTS,
 ]
 COLUMNS += [*ACCURACIES, "carriers", "layers", "model_labelled", "note"]
@@ -37,6 +38,7 @@ def suspect_table(readings: Readings, suspects: list[Suspect], least_effect: flo
     extra = list(dict.fromkeys(name for row in rows for name in row if name not in COLUMNS))
     table = pd.DataFrame(rows, columns=COLUMNS + extra).rename_axis("suspect")
     table["rank"] = ranks_in_class(suspects)
+    table["part_of"] = pd.array(first_in_its_place(readings, suspects), dtype="Int64")
     return table
 
 

@@ -96,6 +96,8 @@ def _card(readings: Readings, number: int, row: pd.Series, suspect: Suspect, cou
         least = own[np.argsort(readings.strengths[own, suspect.concept])[:count]]
         lacking = [data_uri(unpacked(readings.thumbnails[image]), min(side, 112)) for image in least]
     name, hints = suspect_name(number, gallery), in_words(suspect.hints)
+    if pd.notna(row.part_of):
+        hints.append(f"may be a part of suspect {row.part_of}")
     return Card(number, name, row, suspect, _tiles(gallery, count, side), lacking, hints, needs_attention(row))
 
 
@@ -106,7 +108,7 @@ def needs_attention(row: pd.Series) -> str:
         return "The model relies on it" + (
             ", and it looks stuck on." if stuck_on else ". Is it part of the thing itself?"
         )
-    if stuck_on:
+    if stuck_on and pd.isna(row.part_of):
         unmoved = row.verdict == NOT_RELIED_ON
         return "It looks stuck on" + (
             ", though this model ignores it." if unmoved else ". Whether it matters is not settled."
