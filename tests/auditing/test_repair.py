@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import shortcuts
 import torch
+from PIL import Image, ImageChops
 from safetensors.torch import load_file
 from shortcuts import the_mark
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -62,9 +63,12 @@ def test_a_single_logit_is_repaired():
 
 def test_what_cannot_be_told_from_the_class_is_refused():
     model = shortcuts.split(shortcuts.network(0, 2), ["red", "green"])
-    audit = tl.Audit(model, n_concepts=6).fit(shortcuts.labelled(60, 0))
+    tinted = [
+        (ImageChops.add(image, Image.new("RGB", image.size, name)), name) for image, name in shortcuts.labelled(60, 0)
+    ]
+    audit = tl.Audit(model, n_concepts=6).fit(tinted)
     with pytest.raises(ValueError, match="nothing tells it from the class"):
-        audit.repair(audit.suspects.query("note.str.contains('whole picture')").index[0])
+        audit.repair(audit.suspects.query("note.str.contains('no place') and lead == 1").index[0])
 
 
 def test_a_repair_that_does_harm_says_so(photos):

@@ -15,13 +15,13 @@ from photographs import augmented
 import trance_lib as tl
 from trance_lib import bundled
 
-SMALL, LARGE = "resnet18.a1_in1k", "resnet50.a1_in1k"
+NETWORK = "resnet18.a1_in1k"
 RUNS = [  # method, concepts, network, layer, images
-    ("aligned-nmf", 32, SMALL, "layer4", 130),
-    ("aligned-nmf", 32, SMALL, "layer4", 1300),
-    ("aligned-nmf", 32, SMALL, "layer4", 13_000),
-    ("aligned-nmf", 32, SMALL, "layer1", 1300),
-    ("sparse", 1024, LARGE, "layer4", 13_000),
+    ("aligned-nmf", 32, NETWORK, "layer4", 130),
+    ("aligned-nmf", 32, NETWORK, "layer4", 1300),
+    ("aligned-nmf", 32, NETWORK, "layer4", 13_000),
+    ("aligned-nmf", 32, NETWORK, "layer1", 1300),
+    ("sparse", 1024, NETWORK, "layer4", 13_000),
 ]
 
 

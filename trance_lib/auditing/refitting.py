@@ -156,7 +156,9 @@ def _blinded(head: Head, features: np.ndarray, classes: np.ndarray, moves: np.nd
     moments = (features - centre).T @ (features - centre) / len(features)
     others, size = np.delete(head.weight, classes, axis=0).astype(float), np.square(features).sum(1).mean() + 1e-12
     moments += size * others.T @ others / max(np.square(others).sum(), 1e-30)
-    readers = np.linalg.solve(moments + 0.01 * size / len(moments) * np.eye(len(moments)), moves.T)
+    # In each channel's own scale, so that one which only the suspect wakes is the first to be switched off.
+    ridge = 0.01 * (moments.diagonal() + 0.001 * moments.diagonal().mean() + 1e-12)
+    readers = np.linalg.solve(moments + np.diag(ridge), moves.T)
     change = -head.weight[classes] @ moves.T @ np.linalg.pinv(moves @ readers, rcond=1e-3, hermitian=True) @ readers.T
     weight, bias = head.weight.copy(), head.bias.copy()
     weight[classes] += change
