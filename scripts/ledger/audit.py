@@ -23,7 +23,7 @@ def won_back(took: pd.DataFrame, remedy: str = "repaired") -> str:
         return f"{gain.sum() / gap.sum():.0%}" if len(took) else ""
     draws = np.random.default_rng(0).integers(len(took), size=(4000, len(took)))
     low, high = 100 * np.quantile(gain[draws].sum(1) / gap[draws].sum(1), [0.025, 0.975])
-    return f"{gain.sum() / gap.sum():.0%} [{low:.0f}, {high:.0f}]"
+    return f"{gain.sum() / gap.sum():z.0%} [{low:z.0f}, {high:z.0f}]"
 
 
 def summary(name: str, own: pd.DataFrame) -> tuple[str, ...]:

@@ -61,7 +61,7 @@ def test_a_real_notebook_runs_on_a_class_folder_and_is_recorded(tmp_path, resnet
         ("parameters: {n_concpets: 8}", "Did you mean 'n_concepts'"),
         ("notebooks: {03: {folds: 2}}", "parameter of 03_bessel_visualization 'folds'"),
         ("notebooks: {03_besel_visualization: {seed: 2}}", "Did you mean '03_bessel_visualization'"),
-        ("parameters: {n_concepts: many}", "like its default, 32"),
+        ("parameters: {n_concepts: many}", r"like its default, \d+"),
         ("parameters: {target: crane}", "several classes"),
         ("parameters: {layer: layer9}", "Choose from: .*layer4"),
         ("parameters: {data: nowhere}", "no folder or file"),

@@ -8,7 +8,7 @@ import torch
 
 from trance_lib._utils.tables import save_table
 from trance_lib.experiments import HeldOutTrial
-from trance_lib.experiments.concepts import concept_scores
+from trance_lib.experiments.concepts import concept_scores, on_the_fitted_images
 from trance_lib.experiments.published import beside_printed, printed
 from trance_lib.experiments.summaries import holm, paired_tests, summarise
 from trance_lib.methods import Method
@@ -67,3 +67,8 @@ def test_centred_scores_do_not_change_when_every_logit_does():
 
     assert scores(10).fidelity > scores(0).fidelity + 0.05
     assert scores(0).fidelity_centred == pytest.approx(scores(10).fidelity_centred) == scores(10).fidelity
+
+
+def test_the_fitted_images_are_scored_and_not_the_held_out_ones(model, fit, held):
+    (own,) = on_the_fitted_images(HeldOutTrial(model, fit, held, 0), "ice-pca", 3)
+    assert own["reference"] == fit.logits[:, 0].tolist() and own["mean_logit"] == fit.logits.mean(1).tolist()

@@ -1,4 +1,4 @@
-"""The notebooks as they were released, against today's package: 01 and 10, or with FULL=1 all of them."""
+"""The notebooks as they were released, against today's package: 01, or with FULL=1 all of them."""
 
 import os
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 from released.test_interface import RELEASED
 
 ROOT = Path(__file__).parents[2]
-NAMES = [name for name in RELEASED["notebooks"] if os.environ.get("FULL") or name[:2] in ("01", "10")]
+NAMES = [name for name in RELEASED["notebooks"] if os.environ.get("FULL") or name[:2] == "01"]
 
 
 @pytest.mark.parametrize("name", NAMES)

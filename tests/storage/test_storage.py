@@ -200,5 +200,5 @@ def test_a_saved_dictionary_of_version_2_still_opens(model):
     dictionary = tl.ConceptDictionary.load(FORMATS / "dictionaries" / "v2-sparse.trance", model)
     then = np.loadtxt(FORMATS / "dictionaries" / "v2-sparse.txt")
     np.testing.assert_allclose(dictionary.maps(toys.tiles(1, seed=7))[0].mean((1, 2)), then, atol=2e-3)
-    assert dictionary.galleries[0].name == "first" and dictionary.galleries[0].examples[0].close_up().width >= 32
+    assert dictionary.galleries[0].name == "first" and dictionary.galleries[0].examples[0].close_up().size == (20, 20)
     assert dictionary.explainer("green").label == "green"

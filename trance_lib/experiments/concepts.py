@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..concepts.bottleneck import Bottleneck
 from ..methods import METHODS, Method
-from ..metrics import relations
+from ..metrics import faith, relations
 from ..metrics.evaluation import CONSTANT, measure
 from ..metrics.ranking import ranking_scores
 from ..models import Activations
@@ -104,6 +104,8 @@ def split_half_stability(trial: HeldOutTrial, method: Method, n_concepts: int, s
 @experiment("fitted", varied="method", values=("trance", "ice-nmf", "ice-pca", CONSTANT), faith_by=("method",))
 def on_the_fitted_images(trial: HeldOutTrial, method: str, n_concepts: int = 32, seed: int = 0) -> list[Record]:
     """Faith on the very images that the concepts came from. The paper does not say that it held any out."""
+    if len(trial.fit) < faith.MIN_IMAGES:
+        raise ValueError(f"Coherence needs {faith.MIN_IMAGES} images, and {len(trial.fit)} are fitted on")
     explainer = fit(trial, limit_images(CONTROLS.get(method, method)), n_concepts, seed)
     seen = HeldOutTrial(trial.model, trial.fit, trial.fit, trial.target)
     return [{"method": method, "seed": seed} | held_out_record(seen, explainer.bottleneck)]

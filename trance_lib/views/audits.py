@@ -143,5 +143,5 @@ def remedies(cells: pd.DataFrame, columns: list[str]) -> Figure:
     )
     sns.pointplot(**where, color="black", linestyle="none", markersize=4, err_kws={"linewidth": 1.4}, seed=0, zorder=3)
     axes[0, 0].set(xlim=(-0.02, 1), ylabel="")
-    axes[0, 0].legend(title="shortcut", loc="lower left")
+    axes[0, 0].legend(title="shortcut", loc="upper left", bbox_to_anchor=(1, 1))
     return figure
