@@ -17,5 +17,11 @@ def releasing_memory(items: Iterable[T]) -> Iterator[T]:
     """The items, with what was freed handed back to the system now and then."""
     for count, item in enumerate(items, 1):
         yield item
-        if malloc_trim and count % ITEMS_BETWEEN_TRIMS == 0:
-            malloc_trim(0)
+        if count % ITEMS_BETWEEN_TRIMS == 0:
+            release_memory()
+
+
+def release_memory() -> None:
+    """Hand what was freed back to the system."""
+    if malloc_trim:
+        malloc_trim(0)

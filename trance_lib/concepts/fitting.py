@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .._utils.copying import independent_copy
+from .._utils.memory import release_memory
 from ..reducers import Context, FitWarning, Reducer
 from .bottleneck import Bottleneck, concept_vectors
 from .counting import choose_count
@@ -60,6 +61,7 @@ def fit_concepts(
         count_curve=curve,
         usage=Usage.of(summary, kept),
     )
+    release_memory()
     return Fit(concepts, summary, rows)
 
 

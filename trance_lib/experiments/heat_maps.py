@@ -2,6 +2,7 @@
 
 import torch
 
+from .._utils.memory import release_memory
 from ..attribution import METHODS, RANDOM_MAP, Budget, heat_map
 from .concepts import mean_logits, plot_faith
 from .registry import experiment
@@ -26,5 +27,6 @@ def masked_logits(trial: HeldOutTrial, method: str, images: int = 20, **budget: 
         maps = [heat_map(method, model, image, trial.target, Budget(**budget), i) for i, image in enumerate(inputs)]
     masked = inputs * torch.stack(maps)[:, None]
     record["predicted"] = torch.cat([model.logits(batch) for batch in masked.split(4)])[:, trial.target].tolist()
+    release_memory()
     record["explain_seconds"] /= len(held)
     return [record]
