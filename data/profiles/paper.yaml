@@ -30,8 +30,9 @@ study:
       models: *six
       classes: &nine [n02105412, n02085620, n01818515, n01614925, n02123159, n02843684, n01537544, n02978881, n04356056]
     - {name: concepts, method: trance, models: *six, classes: *nine, n_concepts: 32, seeds: [0, 1, 2]}
+    # ice-kmeans fills ACE's row of Tables II and III, as in ICE's code.
     - name: concepts
-      method: [ace, ice-nmf, ice-pca, craft, constant mean, random vectors]
+      method: [ace, ice-kmeans, ice-nmf, ice-pca, craft, constant mean, random vectors]
       n_concepts: 32
       seeds: [0, 1, 2]
       segment_images: 40

@@ -4,7 +4,7 @@ run: []
 study:
   models: resnet18.a1_in1k
   # kelpie, Chihuahua, church
-  classes: &reported [n02105412, n02085620, n03028079]
+  classes: [n02105412, n02085620, n03028079]
   split: {most_fit: 100, least_held: 20, most_held: 50, seed: 0}
   experiments:
     - name: intruder
@@ -15,7 +15,3 @@ study:
     - {name: intruder, method: [trance, ice-nmf, aligned-nmf, sae, sparse], n_concepts: 12, seeds: [0, 1, 2]}
     - name: names
     - {name: search, classes: n02105412}
-    # The sparse methods in the other tests of the five-classes study
-    - {name: concepts, classes: [n02105412, n02085620, n01614925, n01537544, n03028079], method: &new [sae, sparse], n_concepts: 32, seeds: [0, 1, 2], halves: true}
-    - {name: deletion, classes: [n02105412, n02085620], method: *new, images: 20}
-    - {name: shortcut, classes: n01537544, method: *new, size: 48}
