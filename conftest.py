@@ -6,6 +6,8 @@ import os
 import re
 import tempfile
 
+import pytest
+
 
 def pytest_addoption(parser):
     parser.addoption("--smoke", action="store_true", help="run the slowest notebooks with the smoke profile")
@@ -17,6 +19,11 @@ def pytest_configure(config):
     config.add_cleanup(scratch.cleanup)
     os.environ.update(TRANCE_OUT=scratch.name, TRANCE_QUIET="1")
     os.environ["TRANCE_STORE_EXPECTED"] = "1" if config.option.store_expected else ""
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("full") and not os.environ.get("FULL"):
+        pytest.skip("slow, or a large download: `make test FULL=1` runs it")
 
 
 def pytest_collection_modifyitems(config, items):

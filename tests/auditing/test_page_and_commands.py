@@ -54,8 +54,9 @@ def test_the_reader_filters_sorts_opens_exports_and_copies_by_keyboard(audit, tm
 
 
 @needs_chromium
-def test_a_hundred_classes_fit_a_dark_phone(tmp_path):
-    generator, names = np.random.RandomState(0), [f"class {i} with a long name" for i in range(100)]
+@pytest.mark.parametrize("n_classes", [20, pytest.param(100, marks=pytest.mark.full)])
+def test_many_classes_fit_a_dark_phone(tmp_path, n_classes):
+    generator, names = np.random.RandomState(0), [f"class {i} with a long name" for i in range(n_classes)]
     images = []
     for name in names:
         patch = generator.randint(0, 256, (8, 8, 3))
@@ -64,16 +65,16 @@ def test_a_hundred_classes_fit_a_dark_phone(tmp_path):
             pixels[8:16, 8:16] = patch
             images.append((Image.fromarray(pixels.astype(np.uint8)), name))
 
-    model = tl.load_model(toys.small_cnn(classes=100), transform=toys.TRANSFORM, class_names=names)
+    model = tl.load_model(toys.small_cnn(classes=n_classes), transform=toys.TRANSFORM, class_names=names)
     audit = tl.Audit(model, budget=0).fit(images)
     (tmp_path / "a.html").write_text(audit.page(), encoding="utf-8")
-    assert len(audit.suspects) > 200 and (tmp_path / "a.html").stat().st_size < 15e6
+    assert len(audit.suspects) > 2 * n_classes and (tmp_path / "a.html").stat().st_size < 15e6
     with opened(tmp_path / "a.html", viewport={"width": 360, "height": 700}, color_scheme="dark") as page:
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(22, 24, 27)"
         assert page.locator("#cards > :not([hidden])").count() == 24
-        page.locator(".overview").get_by_text(names[77]).click()
-        assert page.locator("#cards > :not([hidden])").count() == (audit.suspects["class"] == names[77]).sum()
+        page.locator(".overview").get_by_text(names[17]).click()
+        assert page.locator("#cards > :not([hidden])").count() == (audit.suspects["class"] == names[17]).sum()
 
 
 def test_two_commands_take_a_folder_to_weights_that_timm_loads(tmp_path, capsys, monkeypatch):

@@ -1,5 +1,3 @@
-import os
-
 import numpy as np
 import pytest
 import torch
@@ -56,7 +54,7 @@ def test_the_bundled_vocabulary_has_artefacts():
     ) > 200
 
 
-@pytest.mark.skipif(not os.environ.get("FULL"), reason="downloads SigLIP")
+@pytest.mark.full
 def test_siglip_finds_a_planted_watermark(resnet18):
     try:
         load_namer(NAMER, torch.device("cpu"))

@@ -109,6 +109,7 @@ def test_the_cut_is_the_last_whole_block_and_the_map_lies_over_the_image(family)
     assert moved.argmax(1).tolist() == [1, 3]
 
 
+@pytest.mark.full
 def test_crossvit_is_cut_at_patch_tokens_with_a_note_of_its_other_branch():
     network, inputs = built(of_timm("crossvit_tiny_240"), 240)
     with pytest.warns(UserWarning, match="Other branches go round"):

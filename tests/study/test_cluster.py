@@ -1,4 +1,4 @@
-"""A study on a real `dask scheduler` with two workers, all on loopback."""
+"""A study on a real `dask scheduler` and its workers, all on loopback."""
 
 import json
 import socket
@@ -49,20 +49,46 @@ def wait_for(condition):
     pytest.fail("the cluster has stopped making progress")
 
 
+def write_study(folder, n_classes):
+    """The command that runs it, up to the name of its output."""
+    for seed, name in enumerate(CLASSES[:n_classes]):
+        toys.write_tiles(folder / "data" / name, 30, seed)
+    (folder / "study.yaml").write_text(PROFILE)
+    return ["reproduce", "--profile", str(folder / "study.yaml"), "--data", str(folder / "data"), "--out"]
+
+
+def start_cluster(folder, start, n_workers):
+    contact = folder / "scheduler.json"
+    start("-m", "dask", "scheduler", "--port", 0, "--scheduler-file", contact, *LOOPBACK)
+    wait_for(lambda: contact.exists() and contact.read_text().rstrip().endswith("}"))
+    address = json.loads(contact.read_text())["address"]
+    worker = ["-m", "dask", "worker", address, "--nthreads", 1, "--no-nanny", *LOOPBACK]
+    return address, [start(*worker) for _ in range(n_workers)]
+
+
+def assert_same_without_the_cluster(command, out):
+    alone = out.with_name("alone")
+    assert cli.main([*command, str(alone)]) == 0
+    for name in "accuracy", "concepts", "predictions":
+        tables = (pd.read_csv(folder / f"{name}.csv") for folder in (out, alone))
+        pd.testing.assert_frame_equal(*(table.filter(regex="(?<!seconds)$") for table in tables), check_exact=True)
+
+
+def test_a_cluster_gives_the_same_numbers(tmp_path, start):
+    address, _ = start_cluster(tmp_path, start, 1)
+    command, out = write_study(tmp_path, 1), tmp_path / "cluster"
+    assert cli.main([*command, str(out), "--scheduler", address]) == 0
+    assert_same_without_the_cluster(command, out)
+
+
+@pytest.mark.full
 def test_losing_a_worker_and_then_the_client_loses_nothing(tmp_path, start):
-    for seed, name in enumerate(CLASSES):
-        toys.write_tiles(tmp_path / "data" / name, 30, seed)
-    (tmp_path / "study.yaml").write_text(PROFILE)
-    command = ["reproduce", "--profile", str(tmp_path / "study.yaml"), "--data", str(tmp_path / "data"), "--out"]
-    contact, out = tmp_path / "scheduler.json", tmp_path / "cluster"
+    address, workers = start_cluster(tmp_path, start, 2)
+    command, out = write_study(tmp_path, len(CLASSES)), tmp_path / "cluster"
 
     def cells():
         return {path.name: path.stat().st_mtime_ns for path in out.glob("cells/*.json")}
 
-    start("-m", "dask", "scheduler", "--port", 0, "--scheduler-file", contact, *LOOPBACK)
-    wait_for(lambda: contact.exists() and contact.read_text().rstrip().endswith("}"))
-    address = json.loads(contact.read_text())["address"]
-    workers = [start("-m", "dask", "worker", address, "--nthreads", 1, "--no-nanny", *LOOPBACK) for _ in range(2)]
     with scheduling.connect(address) as observer:
         observer.wait_for_workers(2, timeout=300)
         client = start("-c", "from trance_lib.cli import main; main()", *command, out, "--scheduler", address)
@@ -77,10 +103,7 @@ def test_losing_a_worker_and_then_the_client_loses_nothing(tmp_path, start):
 
     assert cli.main([*command, str(out), "--scheduler", address]) == 0
     assert len(cells()) == N_CELLS and finished.items() <= cells().items()
-    assert cli.main([*command, str(tmp_path / "alone")]) == 0
-    for name in "accuracy", "concepts", "predictions":
-        tables = (pd.read_csv(folder / f"{name}.csv") for folder in (out, tmp_path / "alone"))
-        pd.testing.assert_frame_equal(*(table.filter(regex="(?<!seconds)$") for table in tables), check_exact=True)
+    assert_same_without_the_cluster(command, out)
 
 
 def test_an_address_where_no_scheduler_listens_is_named(monkeypatch):
