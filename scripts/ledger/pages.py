@@ -6,11 +6,12 @@ from . import audit, reading
 from .claims import judged_centred
 from .face import face_claims
 from .results import ROOT
-from .tables import costs, fidelities, ledger, mark_sizes, other_tests, steps
+from .tables import costs, fidelities, ledger, mark_sizes, other_tests, steps, tiles
 from .trance import UNTESTED, class_and_cost_claims, comparison_claims, layer_and_distortion_claims
 
 BLOCKS = {
     "other-tests": other_tests,
+    "tiles": tiles,
     "marks": mark_sizes,
     "costs": costs,
     "trance": lambda: ledger(
@@ -22,7 +23,6 @@ BLOCKS = {
     "face": lambda: ledger(face_claims()),
     "fidelity": fidelities,
     "steps": steps,
-    "headline": lambda: steps(3),
     "intruder": reading.intruder,
     "names": reading.names,
     "search": reading.search,

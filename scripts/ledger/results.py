@@ -45,16 +45,8 @@ def table(name: str, study: str = "five-classes") -> pd.DataFrame:
     return pd.read_csv(RESULTS / study / f"{name}.csv")
 
 
-def with_sparse_methods(name: str) -> pd.DataFrame:
-    return pd.concat([table(name), table(name, "readability")], ignore_index=True)
-
-
 def uncentred_faith(reference: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return (faith.fidelity(reference, predicted) + faith.uncentred_coherence(reference, predicted)) / 2
-
-
-def is_measured(experiment: str, model: str, variant: str) -> bool:
-    return len(table("predictions").query("experiment == @experiment and model == @model and variant == @variant")) > 0
 
 
 @cache

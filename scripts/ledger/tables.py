@@ -6,7 +6,7 @@ import pandas as pd
 from trance_lib.experiments.concepts import NAMES
 
 from .claims import Claim
-from .results import CONCEPT_METHODS, NETWORKS, R18, R50, estimate, is_measured, table, with_sparse_methods
+from .results import CONCEPT_METHODS, NETWORKS, R18, R50, estimate, table
 
 
 def markdown(header: list[str], rows: list[tuple[str, ...]]) -> str:
@@ -29,26 +29,16 @@ STEPS = {
 }
 
 
-def steps(count: int = len(STEPS)) -> str:
+def steps() -> str:
     rows = [
-        (
-            step,
-            *(
-                f"{estimate(experiment, R50, name, score, centred=centred).value:.1f}"
-                if is_measured(experiment, R50, name)
-                else "not measured"
-                for name in HEADLINE
-            ),
-        )
-        for step, (experiment, score, centred) in list(STEPS.items())[:count]
+        (step, *(f"{estimate(experiment, R50, name, score, centred=centred).value:.1f}" for name in HEADLINE))
+        for step, (experiment, score, centred) in STEPS.items()
     ]
     return markdown(["Faith on ResNet-50, %", *HEADLINE.values()], rows)
 
 
 def fidelities() -> str:
-    measured = (
-        with_sparse_methods("concepts").groupby(["method", "model"])[["fidelity_centred", "fidelity"]].mean() * 100
-    )
+    measured = table("concepts").groupby(["method", "model"])[["fidelity_centred", "fidelity"]].mean() * 100
     rows = [
         (title(method), *(cell(measured[column], (method, model), ".1f") for model in NETWORKS for column in measured))
         for method in NAMES
@@ -66,14 +56,26 @@ def cell(values: pd.Series, method: object, form: str = ".2f") -> str:
     return "not measured" if pd.isna(values.get(method)) else f"{values[method]:{form}}"
 
 
+def error_of_mean(errors: pd.Series) -> float:
+    return np.sqrt(np.square(errors).sum()) / len(errors)
+
+
+def tiles() -> str:
+    def scored(classes: pd.DataFrame, column: str) -> str:
+        return f"{classes[column].mean():.2f} ± {error_of_mean(classes[f'{column}_error']):.2f}"
+
+    methods = table("tiles").groupby("method", sort=False)
+    rows = [(title(name), scored(own, "by_contribution"), scored(own, "by_evidence")) for name, own in methods]
+    exact = scored(methods.get_group("trance"), "by_exact_map")  # the same under every method
+    return markdown(["Method", "By contributions", "By evidence"], [*rows, ("the exact map", exact, exact)])
+
+
 def other_tests() -> str:
-    deletion = with_sparse_methods("deletion").groupby("method", sort=False)
-    errors = deletion.deletion_error.apply(lambda e: np.sqrt(np.square(e).sum()) / len(e))
+    deletion = table("deletion").groupby("method", sort=False)
+    errors = deletion.deletion_error.apply(error_of_mean)
     deletion = deletion.mean(numeric_only=True)
-    peaks = (
-        with_sparse_methods("shortcut").query("size == 48").pivot(index="method", columns="head", values="peak_on_mark")
-    )
-    stable = with_sparse_methods("concepts").query(f"model == {R18!r}").groupby("method").mean(numeric_only=True)
+    peaks = table("shortcut").query("size == 48").pivot(index="method", columns="head", values="peak_on_mark")
+    stable = table("concepts").query(f"model == {R18!r}").groupby("method").mean(numeric_only=True)
     rows = [
         (
             title(method),

@@ -21,9 +21,9 @@ from .claims import (
     verdict_on_leads,
     verdict_on_smallness,
 )
-from .results import NETWORKS, R18, R50, Estimate, estimate, is_measured, over_classes, table
+from .results import NETWORKS, R18, R50, Estimate, estimate, over_classes, table
 
-RIVALS = {"ice-nmf": ("NMF", "ice-nmf"), "ice-pca": ("PCA", "ice-pca"), "ice-kmeans": ("ACE", "ace")}
+RIVALS = {"ice-nmf": ("NMF", "ice-nmf"), "ice-pca": ("PCA", "ice-pca"), "ice-kmeans": ("ACE on positions", "ace")}
 PAIRED = "paired, on the same images"
 
 
@@ -48,18 +48,11 @@ def comparison_claims(centred: bool) -> list[Claim]:
     ]
     for method, (name, row) in RIVALS.items():
         claim, lead = f"The VAE beats {name} in Faith", (paper["trance"] - paper[row]).mean()
-        plainly = f"Its concepts keep the logit better than {name}'s."
-        if is_measured("concepts", R50, method):
-            leads = {model: own[model] - score("concepts", model, method) for model in NETWORKS}
-            claims.append(
-                Claim(claim, plainly, f"{lead:+.1f}", per_network(leads, "+"), PAIRED, verdict_on_leads(leads, lead))
-            )
-        else:
-            claims.append(
-                Claim(
-                    claim, plainly, f"{lead:+.1f}", "not measured with k-means on positions, the fair row", "", "open"
-                )
-            )
+        plainly = f"Its concepts keep the logit better than those of {name}."
+        leads = {model: own[model] - score("concepts", model, method) for model in NETWORKS}
+        claims.append(
+            Claim(claim, plainly, f"{lead:+.1f}", per_network(leads, "+"), PAIRED, verdict_on_leads(leads, lead))
+        )
     claims.append(
         Claim(
             "The VAE is level with CRAFT in Faith",
@@ -72,8 +65,9 @@ def comparison_claims(centred: bool) -> list[Claim]:
     )
 
     leads, best = {}, {}
+    maps = table("attribution").groupby(["model", "method"])["faith_centred" if centred else "faith"].mean()
     for model in NETWORKS:
-        best[model] = max(ATTRIBUTIONS, key=lambda name, model=model: score("attribution", model, name).value)
+        best[model] = maps[model][list(ATTRIBUTIONS)].idxmax()
         leads[model] = score("concepts", model, "trance", images=20) - score("attribution", model, best[model])
     lead = paper["trance"].mean() - paper[list(ATTRIBUTIONS)].mean().max()
     claims.append(
