@@ -70,6 +70,7 @@ def face_claims() -> list[Claim]:
             "The probabilities change less when the network sees only its concepts.",
             "a plot",
             f"ICE's held-out KL less FACE's: {kl:+.3f}; recovered accuracy {recovered}",
+            f"FACE without its KL term leads by {over_classes(ours.loc['ICE'].kl - ours.loc['FACE without KL'].kl):+.3f}; "
             f"mean plus noise recovers {ours.loc['mean plus noise'].recovered_accuracy.mean():.3f}",
             verdict_on_lead(kl, 0) + " on whole held-out images",
         ),
