@@ -10,7 +10,7 @@ from trance_lib._utils.tables import save_table
 from trance_lib.experiments import HeldOutTrial
 from trance_lib.experiments.concepts import concept_scores, on_the_fitted_images
 from trance_lib.experiments.published import beside_printed, printed
-from trance_lib.experiments.summaries import holm, paired_tests, summarise
+from trance_lib.experiments.summaries import centred, holm, paired_tests, summarise
 from trance_lib.methods import Method
 
 REFERENCE = np.random.default_rng(0).normal(6, 2, 40)
@@ -72,3 +72,10 @@ def test_centred_scores_do_not_change_when_every_logit_does():
 def test_the_fitted_images_are_scored_and_not_the_held_out_ones(model, fit, held):
     (own,) = on_the_fitted_images(HeldOutTrial(model, fit, held, 0), "ice-pca", 3)
     assert own["reference"] == fit.logits[:, 0].tolist() and own["mean_logit"] == fit.logits.mean(1).tolist()
+
+
+def test_centred_records_give_the_centred_scores_with_intervals():
+    records = [record("a", ERRORS) | {"mean_logit": np.linspace(-12, -8, 40).tolist()}]
+    raw, shifted = summarise(records).iloc[0], summarise(centred(records)).iloc[0]
+    assert shifted.faith == pytest.approx(raw.faith_centred) == shifted.faith_centred
+    assert raw.fidelity < shifted.fidelity_low < raw.fidelity_centred < shifted.fidelity_high

@@ -9,11 +9,11 @@ import pandas as pd
 from ..concepts.bottleneck import Bottleneck
 from ..methods import METHODS, Method
 from ..metrics import faith, relations
-from ..metrics.evaluation import CONSTANT, measure
+from ..metrics.evaluation import CONSTANT, Measurement, measure
 from ..metrics.ranking import ranking_scores
 from ..models import Activations
 from ..reducers import VAE
-from .fitting import CONTROLS, IMAGE_LIMITS, TooFewCorrect, correctly_classified, fit, limit_images
+from .fitting import CONTROLS, FITTED_TO_THE_LOGIT, IMAGE_LIMITS, TooFewCorrect, correctly_classified, fit, limit_images
 from .registry import Figures, ModelResults, experiment
 from .trial import HeldOutTrial, Record, timed
 
@@ -31,6 +31,15 @@ def held_out_record(trial: HeldOutTrial, bottleneck: Bottleneck) -> Record:
     }
 
 
+def both_fidelities(trial: HeldOutTrial, measured: Measurement) -> Record:
+    """For a record that keeps no logits: the held-out Fidelity on raw logits, and on centred ones."""
+    offset = np.array(mean_logits(trial.held))
+    return {
+        "fidelity": float(faith.fidelity(measured.reference, measured.predicted)),
+        "fidelity_centred": float(faith.fidelity(measured.reference - offset, measured.predicted - offset)),
+    }
+
+
 def mean_logits(images: Activations) -> list[float]:
     """Each image's mean logit over all classes. Taking it off centres the logits, and changes no probability."""
     return images.logits.mean(1).tolist()
@@ -40,8 +49,9 @@ def plot_faith(results: ModelResults) -> Figures:
     """The Faith of concept and attribution methods; and Figs. 5 and 6, from each class's first VAE."""
     from ..views import curves, scores, studies
 
-    tables = [results.tables[name] for name in ("attribution", "concepts") if name in results.tables]
-    figures = {"faith": studies.over_classes(pd.concat(tables), scores.FAITH, results.model)}
+    table = pd.concat([results.tables[name] for name in ("attribution", "concepts") if name in results.tables])
+    rivals = table[~table["method"].isin(FITTED_TO_THE_LOGIT)]
+    figures = {"faith": studies.over_classes(rivals, scores.CENTRED_AND_RAW, results.model)} if len(rivals) else {}
     first_fits: dict[str, Record] = {}
     for record in results.records.get("concepts", []):
         if "history" in record and len(first_fits) < studies.MOST_PANELS:

@@ -3,9 +3,9 @@
 import pandas as pd
 
 from ..methods import Method
-from ..metrics import faith
 from ..metrics.deletion import deletion_scores, tile_scores
 from ..metrics.evaluation import measure
+from .concepts import both_fidelities
 from .fitting import IMAGE_LIMITS, METHODS_AND_VARIANTS, VARIANTS, fit, limit_images
 from .registry import experiment
 from .trial import HeldOutTrial, Record
@@ -18,13 +18,9 @@ def deletion(
     """The mean of `deletion_scores` over the first held-out images."""
     explainer = fit(trial, limit_images(VARIANTS.get(str(method), method), **caps), n_concepts, seed)
     scores = pd.DataFrame([deletion_scores(explainer, trial.held[i]) for i in range(min(images, len(trial.held)))])
-    reference, predicted, others = measure(explainer.bottleneck, trial.held)
-    record = {
-        "method": explainer.method.name,
-        "images": len(scores),
-        "fidelity": float(faith.fidelity(reference, predicted)),
-    }
-    return [record | scores.mean().to_dict() | {"deletion_error": float(scores["deletion"].sem())} | others]
+    measured = measure(explainer.bottleneck, trial.held)
+    record = {"method": explainer.method.name, "images": len(scores)} | both_fidelities(trial, measured)
+    return [record | scores.mean().to_dict() | {"deletion_error": float(scores["deletion"].sem())} | measured.scores]
 
 
 @experiment("tiles", varied="method", values=METHODS_AND_VARIANTS, extra=IMAGE_LIMITS)

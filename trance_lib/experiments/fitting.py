@@ -22,6 +22,7 @@ VARIANTS = {
     RANDOM: CONTROLS[RANDOM],
     ALIGNED_RANDOM: Method(ALIGNED_RANDOM, AlignedRandomVectors, 1),
 }
+FITTED_TO_THE_LOGIT = ("aligned-nmf", "aligned-vae")  # their Faith proves nothing, so no comparison of it has them
 METHODS_AND_VARIANTS = (*METHODS, *VARIANTS)
 
 

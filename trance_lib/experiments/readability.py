@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..methods import Method
-from ..metrics import faith
 from ..metrics.evaluation import measure
 from ..metrics.intruder import intruder_scores
 from ..metrics.relations import map_correlations
+from .concepts import both_fidelities
 from .fitting import IMAGE_LIMITS, METHODS_AND_VARIANTS, VARIANTS, fit, limit_images
 from .registry import experiment
 from .trial import HeldOutTrial, Record
@@ -25,7 +25,6 @@ def intruder(
         measured = measure(explainer.bottleneck, trial.held)
         with_others = map_correlations(explainer, trial.held) - 2 * np.eye(n_concepts)
         record = {"method": explainer.method.name, "n_concepts": n_concepts, "seed": seed}
-        record |= intruder_scores(explainer, trial.held)
-        record["fidelity"] = float(faith.fidelity(measured.reference, measured.predicted))
+        record |= intruder_scores(explainer, trial.held) | both_fidelities(trial, measured)
         records.append(record | {"nearest": float(with_others.max(1).mean())})
     return records

@@ -1,9 +1,9 @@
 """Behind a head that is not linear: are the contributions the concepts' fair shares of the logit?"""
 
 import numpy as np
-import torch
 
 from ..concepts import Bottleneck
+from ..concepts.shapley import shapley_values
 from ..methods import Method
 from ..models import Activations
 from .concepts import NAMES, held_out_record
@@ -11,18 +11,17 @@ from .fitting import CONTROLS, fit, limit_images
 from .registry import experiment
 from .trial import HeldOutTrial, Record, timed
 
+MOST_PLAYERS = 14  # exact Shapley values run the head on every subset of an image's concepts
 
-@torch.no_grad()
-def shapley_values(bottleneck: Bottleneck, image: Activations, pairs: int = 4, seed: int = 0) -> np.ndarray:
-    """What each concept adds as it joins the others, in the mean over random orders and their reverses."""
-    codes, generator = bottleneck.encode(image), np.random.default_rng(seed)
-    count = codes.shape[2]
-    values = np.zeros(count)
-    for drawn in (generator.permutation(count) for _ in range(pairs)):
-        for order in drawn, drawn[::-1]:
-            present = torch.from_numpy(order.argsort() < np.arange(count + 1)[:, None]).to(codes)
-            scores = bottleneck.score(bottleneck.logits(image, present[:, None] * codes))
-            values[order] += scores.diff().cpu().numpy() / (2 * pairs)
+
+def exact_shapley_values(bottleneck: Bottleneck, image: Activations) -> np.ndarray:
+    """Over all the concepts. One that is absent from the image adds nothing, and is not tried."""
+    codes = bottleneck.encode(image)
+    (present,) = codes[0].any(0).nonzero(as_tuple=True)
+    if len(present) > MOST_PLAYERS:
+        raise ValueError(f"An image has {len(present)} concepts, and exact Shapley values take at most {MOST_PLAYERS}")
+    values = np.zeros(codes.shape[2])
+    values[present.tolist()] = shapley_values(bottleneck.worths(image, codes, present, beside=0 * codes)).numpy()
     return values
 
 
@@ -32,7 +31,7 @@ def shares(
 ) -> list[Record]:
     """Faith on all the held-out images. On the first few, unless the method is a control:
 
-    shapley         the correlation of the contributions with Shapley values: its mean, and its least
+    shapley         the correlation of the contributions with exact Shapley values: its mean, and its least
     size, gap       the contributions' absolute sum, and what the path integral missed, over the absolute logit
     forward_passes  what one explanation costs, its own forward pass included
     """
@@ -48,7 +47,8 @@ def shares(
         with timed(cost, "explain"):
             results.append(explainer.explain(inputs))
         seconds.append(cost["explain"] / cost["forward"])
-        correlations.append(np.corrcoef(results[-1].contributions, shapley_values(explainer.bottleneck, image))[0, 1])
+        fair = exact_shapley_values(explainer.bottleneck, image)
+        correlations.append(np.corrcoef(results[-1].contributions, fair)[0, 1])
     logits = sum(abs(result.logit) for result in results)
     record |= {"shapley": float(np.mean(correlations)), "shapley_least": float(np.min(correlations))}
     record["size"] = float(sum(np.abs(result.contributions).sum() for result in results) / logits)

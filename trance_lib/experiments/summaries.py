@@ -38,6 +38,16 @@ def centred_scores(reference: np.ndarray, predicted: np.ndarray, mean_logit: np.
     return {name: float(score(reference, predicted).mean()) for name, score in scores.items()}
 
 
+def centred(records: Sequence[Record]) -> list[Record]:
+    """The same records on centred logits, for intervals and tests there."""
+    shifted = []
+    for record in records:
+        offset = np.array(record["mean_logit"])
+        logits = {key: (record[key] - offset).tolist() for key in ("reference", "predicted", "mean_logit")}
+        shifted.append(record | logits)
+    return shifted
+
+
 def paired_tests(records: Sequence[Record], leader: str) -> pd.DataFrame:
     """`leader` against each other method, on the same held-out images.
 

@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 CONTROLS = ("constant mean", "random vectors", "random map", "mean plus noise", "aligned random vectors")
 RANKING = {"c_ins": "C-Ins", "c_del": "C-Del", "c_gini": "C-Gini", "recovered_accuracy": "recovered accuracy"}
 FAITH = {"fidelity": "Fidelity", "coherence": "Coherence", "faith": "Faith"}
+CENTRED_AND_RAW = {
+    "faith_centred": "Faith, centred",
+    "fidelity_centred": "Fidelity, centred",
+    "faith": "Faith, raw",
+    "fidelity": "Fidelity, raw",
+}
 
 
 @styled

@@ -20,8 +20,8 @@ def over_classes(table: pd.DataFrame, columns: Mapping[str, str], model: str) ->
 
 
 def faith_by_class(table: pd.DataFrame, line: str, x: str, xlabel: str) -> Figure:
-    """A panel for each class, and in it a line of Faith against column `x` for each value of column `line`."""
+    """A panel for each class, and in it a line of centred Faith against column `x` for each value of `line`."""
     steps, charts = sorted(table[x].unique()), {}
     for name, own in islice(table.groupby("class", sort=False), MOST_PANELS):
-        charts[name] = own.pivot(index=x, columns=line, values="faith").reindex(steps).to_dict("list")
-    return curves.lines(steps, charts, xlabel, "Faith", same_scale=True)
+        charts[name] = own.pivot(index=x, columns=line, values="faith_centred").reindex(steps).to_dict("list")
+    return curves.lines(steps, charts, xlabel, "Faith, on centred logits", same_scale=True)
