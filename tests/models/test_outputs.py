@@ -6,6 +6,7 @@ import torch
 import toys
 from PIL import Image
 from torch import nn
+from torch.ao.quantization import quantize_dynamic
 from torchvision import transforms
 
 import trance_lib as tl
@@ -60,10 +61,20 @@ def test_a_final_softmax_or_sigmoid_is_stepped_over(end, said, traceable):
     np.testing.assert_allclose(table.probability, expected.amax(1), atol=1e-5)
 
 
-def test_a_softmax_that_is_spelt_out_is_read_as_log_probabilities():
+@pytest.mark.parametrize("whole", [1, 100])
+def test_a_softmax_that_is_spelt_out_is_read_as_log_probabilities(whole):
     with pytest.warns(UserWarning, match="gives probabilities"):
-        model = load(Ending(lambda _, y: y.exp() / y.exp().sum(1, keepdim=True)))
-    torch.testing.assert_close(extract(model, IMAGES).logits, LOGITS.log_softmax(1))
+        model = load(Ending(lambda _, y: whole * y.exp() / y.exp().sum(1, keepdim=True)))
+    torch.testing.assert_close(extract(model, IMAGES).logits, LOGITS.log_softmax(1) + np.log(whole))
+
+
+def test_logits_that_depend_on_the_batch_get_a_note():
+    def normalised(tracked):
+        return nn.Sequential(nn.BatchNorm2d(3, track_running_stats=tracked), *toys.small_cnn())
+
+    with pytest.warns(UserWarning, match="depend on the other images in its batch"):
+        load(normalised(False))
+    assert not load(normalised(True)).notes
 
 
 @pytest.mark.filterwarnings("error")
@@ -162,11 +173,13 @@ def test_a_compiled_module_and_a_backbone_under_no_grad_work():
     assert_explains_the_logits(load(Frozen(None)))
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore:.*quantiz")
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
         (lambda: assert_explains_the_logits(load(Frozen(None, traceable=False))), "forward uses no_grad or detach"),
+        (lambda: assert_explains_the_logits(load(quantize_dynamic(toys.small_cnn()))), "is quantised"),
+        (lambda: load(Ending(lambda _, y: y.argmax(1))), "its decisions, and no logits"),
         (lambda: load(torch.jit.script(toys.small_cnn())), "TorchScript"),
         (lambda: load(TwoInputs(lambda _, y: y)), "more than one input.*age"),
         (lambda: load(toys.small_cnn(), device="mps"), "no float64"),

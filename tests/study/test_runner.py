@@ -1,3 +1,4 @@
+import hashlib
 import json
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from trance_lib.models import SplitModel
 from trance_lib.models.classes import Classes
 from trance_lib.models.zoo import WeightsUnavailable
 from trance_lib.study import labelled_sets, runner
-from trance_lib.study.cells import ClassImages
+from trance_lib.study.cells import ClassImages, cell_path
 from trance_lib.study.plan import read_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore:The VAE has")
@@ -199,3 +200,9 @@ def test_without_those_data_sets_their_rows_are_not_measured(tmp_path):
     )
     assert [line.split(": ")[1] for line in said] == ["COCO", "CelebA"]
     assert set(table(tmp_path, "face_table").our_c_ins) == {"not measured"}
+
+
+def test_cells_of_the_first_release_which_lack_the_mean_logit_are_not_resumed(tmp_path):
+    ingredients = {"model": "resnet50", "settings": {"method": "FullGrad"}}
+    released_name = hashlib.sha256(json.dumps(ingredients, sort_keys=True).encode()).hexdigest()[:16]
+    assert released_name not in cell_path(tmp_path, "attribution", ingredients).name

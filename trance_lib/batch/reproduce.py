@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import bundled
 from .._utils.files import checked_destination
+from .._utils.memory import release_memory
 from ..images import load_images
 from ..models import load_model
 from ..models.builders import WeightsUnavailable
@@ -65,6 +66,7 @@ def reproduce(
             connect(scheduler).close()  # a wrong address should not wait for the downloads and the notebooks
         study = prepare_study(plan, data, device, say)
     runs = dict(_prepared(parameters, study.root if study else data, out, may_skip=study is not None))
+    release_memory()  # that of the networks just checked, since each kernel needs its own beside this process
 
     failures = []
     for number, (notebook, (injected, record)) in enumerate(runs.items(), 1):

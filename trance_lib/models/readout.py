@@ -42,6 +42,8 @@ class Readout:
         values = main_tensor(outputs) if self.output is None else _by_key(outputs).get(self.output)
         if not isinstance(values, Tensor) or values.shape[2:].numel() != 1:
             raise ValueError(_NO_LOGITS)
+        if not values.is_floating_point():
+            raise ValueError("The model gives its decisions, and no logits: return what they are made from.")
         return values
 
 
@@ -95,7 +97,8 @@ def find_readout(
     if values.ndim == 0 or len(values) != len(inputs):
         raise ValueError(_NO_LOGITS)
     ends_in, sums = squashes.source_of(values)[0], values.detach().reshape(len(inputs), -1).sum(1)
-    if ends_in is None and values[0].numel() > 1 and values.min() >= 0 and (sums - 1).abs().max() < 1e-4:
+    adds_up = any((sums / whole - 1).abs().max() < 1e-4 for whole in (1, 100))  # as shares, or in per cent
+    if ends_in is None and values[0].numel() > 1 and values.min() >= 0 and adds_up:
         ends_in = PROBABILITIES
         notes.append("The model gives probabilities. Their logarithm is explained: the logit, less a shared term.")
     elif ends_in:

@@ -175,17 +175,27 @@ class SplitModel:
         return maps, tokens + carried
 
     def head(self, maps: Tensor, carried: Sequence[Tensor] = ()) -> Tensor:
-        """C: maps to logits. It works on copies, since the next operation may be in place."""
+        """C: maps to logits."""
+        if maps.requires_grad and torch.is_grad_enabled() and not self._passes_gradients:
+            raise ValueError(
+                f"No gradient reaches layer {self.layer!r}. If forward uses no_grad or detach after it, freeze the "
+                "backbone with requires_grad_(False) instead. If the model is quantised, pass the float one."
+            )
+        return self._head(maps, carried)
+
+    def _head(self, maps: Tensor, carried: Sequence[Tensor]) -> Tensor:
+        """It works on copies, since the next operation may be in place."""
         maps = maps.to(self.device).clone(memory_format=self._memory_format)
         copies = [item.to(self.device, copy=True) for item in carried]
         run = partial(self._cut.back, *self._layers[self.layer].from_map(maps, copies))
-        logits = self.readout.logits(run, len(maps))
-        if maps.requires_grad and not logits.requires_grad:
-            raise ValueError(
-                f"No gradient reaches layer {self.layer!r}, because forward uses no_grad or detach after it: "
-                "freeze the backbone with requires_grad_(False) instead."
-            )
-        return logits
+        return self.readout.logits(run, len(maps))
+
+    @cached_property
+    def _passes_gradients(self) -> bool:
+        maps, carried = self._probed
+        first = maps[:1].detach().clone().requires_grad_()
+        total = self._head(first, [item[:1] for item in carried]).sum()
+        return total.requires_grad and torch.autograd.grad(total, first, allow_unused=True)[0] is not None
 
     def _copy(self) -> SplitModel:
         other = copy.copy(self)
@@ -216,8 +226,17 @@ class SplitModel:
         except BaseException:
             self._is_cut = False  # a tensor of the right shape may still come
             raise
+        if not self._judges_images_alone():
+            notes.append(
+                "An image's logits depend on the other images in its batch, as under a batch norm without running "
+                "statistics. Every result will, too."
+            )
         for note in notes:
             self._note(note)
+
+    def _judges_images_alone(self) -> bool:
+        beside_itself = self.logits(self.preprocess.probe[[0, 0]])
+        return self._agree(beside_itself[:1], self.probe_logits[:1])
 
     def _first_run(self) -> tuple[Readout, list[str]]:
         require_one_input(self.network)
@@ -244,7 +263,10 @@ class SplitModel:
     def _cut_at(self, layer: str | None) -> None:
         spatial = list(self.layers())
         if not spatial:
-            raise ValueError("No layer of this model gives a feature map: concepts need a CNN or a vision transformer.")
+            raise ValueError(
+                "No layer of this model gives a feature map: concepts need a CNN or a vision transformer "
+                "that is built of modules, which torch.export's are not."
+            )
         if layer is None:
             return self._cut_by_default()
         # Outermost first: those are the ones that people look for.
@@ -296,6 +318,7 @@ class SplitModel:
     def _adopt(self, make: Callable[[], Cut]) -> bool:
         try:
             self._cut = make()
+            vars(self).pop("_passes_gradients", None)
             self._probed = maps, carried = self.features(self.preprocess.probe)
             per_image = all(isinstance(item, Tensor) and len(item) == len(maps) for item in carried)
             return per_image and self._agree(self.head(maps, carried), self.probe_logits)

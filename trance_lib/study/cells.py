@@ -11,6 +11,8 @@ from .._utils.files import write_atomically
 from ..experiments.trial import Record
 from ..images import ImageSet
 
+REVISION = 2  # raise it when an experiment's records change, or a resumed study would mix them with the earlier kind
+
 
 @dataclass(frozen=True)
 class ClassImages:
@@ -45,7 +47,7 @@ def file_digest(path: Path | None) -> str:
 
 def cell_path(folder: Path, experiment: str, ingredients: dict[str, Any]) -> Path:
     """Where the cell that is made of these ingredients is stored."""
-    digest = hashlib.sha256(json.dumps(ingredients, sort_keys=True).encode()).hexdigest()
+    digest = hashlib.sha256(json.dumps(ingredients | {"revision": REVISION}, sort_keys=True).encode()).hexdigest()
     return folder / "cells" / f"{experiment}-{digest[:16]}.json"
 
 
