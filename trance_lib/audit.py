@@ -16,7 +16,7 @@ from ._utils.progress import progress
 from ._utils.torch_state import plain_torch
 from .auditing.hints import leading_first, measure_hints
 from .auditing.labelled import labelled_images
-from .auditing.mistakes import find_mistakes
+from .auditing.mistakes import doubt_about_names, find_mistakes
 from .auditing.own_concept import LEAST_AUROC, add_to, learn_concept, tcav_of
 from .auditing.pixel_tests import MOST_PASSES, run_pixel_test
 from .auditing.readings import Readings
@@ -95,6 +95,8 @@ class Audit:
         self._fitted = SavedAudit(settings, readings, suspects, find_mistakes(readings), list(left_out.values()))
         for reason in self.left_out:
             warnings.warn(f"Left out: {reason}", stacklevel=3)
+        if doubt := doubt_about_names(readings):
+            warnings.warn(doubt, stacklevel=3)
         self._test_the_leading()
         return self
 

@@ -161,3 +161,20 @@ def test_a_saved_audit_of_version_1_still_opens_and_repairs():
     assert audit.suspects.verdict[the_mark(audit)] == "relied on" and len(audit.carriers("square")) == 32
     worst = audit.repair("square").worst_group
     assert worst.before < 0.2 and worst.after > 0.8 and "square" in audit.page()
+
+
+def test_class_names_in_the_wrong_order_are_doubted_before_and_with_a_repair(audit):
+    assert "order of its logits" not in audit.page()
+    swapped = shortcuts.split(shortcuts.network(), ["green", "red", "blue"])
+    with pytest.warns(UserWarning, match="“green” for “red” and “red” for “green”. Check"):
+        doubted = tl.Audit(swapped, budget=0).fit(shortcuts.labelled(30, 24))
+    with pytest.warns(UserWarning, match="a repair swaps the outputs"):
+        doubted.repair([the_mark(doubted)])
+    assert "order of its logits" in doubted.page()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_model_that_gives_one_answer_is_not_doubted_for_its_names():
+    network = shortcuts.network()
+    network[-1].bias.data[0] = 100
+    assert tl.Audit(shortcuts.split(network), budget=0).fit(shortcuts.labelled(12, 8)).readings.predicted.max() == 0

@@ -180,6 +180,7 @@ def test_a_compiled_module_and_a_backbone_under_no_grad_work():
         (lambda: assert_explains_the_logits(load(Frozen(None, traceable=False))), "forward uses no_grad or detach"),
         (lambda: assert_explains_the_logits(load(quantize_dynamic(toys.small_cnn()))), "is quantised"),
         (lambda: load(Ending(lambda _, y: y.argmax(1))), "its decisions, and no logits"),
+        (lambda: load(Ending(lambda _, y: y * torch.nan)), "gives NaN"),
         (lambda: load(torch.jit.script(toys.small_cnn())), "TorchScript"),
         (lambda: load(TwoInputs(lambda _, y: y)), "more than one input.*age"),
         (lambda: load(toys.small_cnn(), device="mps"), "no float64"),

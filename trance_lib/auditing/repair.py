@@ -21,6 +21,7 @@ from .._utils.files import checked_destination, write_atomically
 from ..images import load_images
 from ..models import SplitModel
 from ..models.activations import BATCH_SIZE
+from .mistakes import doubt_about_names
 from .readings import Readings
 from .refitting import Effects, Head, estimate_moves, group_weights, refit, varies_within_classes
 from .suspects import Suspect
@@ -139,8 +140,8 @@ def repair(readings: Readings, suspects: dict[int, Suspect]) -> Repair:
         "refit_alone": refit(before, features, labels, np.ones(len(labels)), Effects.none(features.shape[1]), has_bias),
     }
     table = _table(readings, suspects, heads)
-    worries = [*_about_the_groups(table), *_about_other_classes(readings, heads)]
-    return Repair(_with_head(readings, heads["after"]), table, worries, readings.model)
+    worries = [doubt_about_names(readings), *_about_the_groups(table), *_about_other_classes(readings, heads)]
+    return Repair(_with_head(readings, heads["after"]), table, list(filter(None, worries)), readings.model)
 
 
 def worst_group(table: pd.DataFrame) -> pd.Series:

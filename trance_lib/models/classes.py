@@ -4,6 +4,7 @@ import difflib
 import numbers
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable, KeysView, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -113,6 +114,12 @@ class Classes:
         for name in (label.name, *label.others) if self.are_named else ():
             if (index := self.of_folder(name)) is not None:
                 return index
+        if number == len(self):
+            warnings.warn(
+                f"The label {number} is one past the model's last class. If the labels count from 1, each is taken for "
+                f"the next class: renumber them, or name the model's classes 1 to {number}.",
+                stacklevel=1,
+            )
         return number if number is not None and number < len(self) else None
 
     def name_of(self, label: Label | None) -> str | None:

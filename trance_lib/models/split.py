@@ -215,6 +215,8 @@ class SplitModel:
         try:
             self.readout, notes = self._first_run()
             self.probe_logits = self.logits(preprocess.probe)
+            if self.probe_logits.isnan().any():
+                raise ValueError("The model gives NaN for ordinary pictures: check its weights and transform.")
             n_logits = self.probe_logits.shape[1]
             self.classes = self._asked_classes or Classes([str(i) for i in range(n_logits)])
             if len(self.classes) != n_logits:

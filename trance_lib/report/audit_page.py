@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..auditing.hints import in_words, looks_stuck_on
+from ..auditing.mistakes import doubt_about_names
 from ..auditing.pixel_tests import NO_PLACE, NOT_RELIED_ON, RELIED_ON
 from ..auditing.readings import Readings
 from ..auditing.repair import why_not_repairable
@@ -82,6 +83,7 @@ def audit_page(
         compared=[[_tiles(own, 3, 120) if own else [] for own in pair] for pair in comparison.galleries[:12]]
         if comparison
         else [],
+        doubt_about_names=doubt_about_names(readings),
         cannot_repair=why_not_repairable(readings),
         edits=EDITS,
         unpacked=unpacked,
