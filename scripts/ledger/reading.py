@@ -1,7 +1,7 @@
 """Can the concepts be read, named and searched? And the same concepts in a transformer."""
 
 from .results import interval, table
-from .tables import markdown, title
+from .tables import CENTRED_AND_RAW, centred_and_raw, markdown, title
 
 
 def intruder() -> str:
@@ -11,12 +11,11 @@ def intruder() -> str:
         by_class = own.groupby("class").lead.mean()
         scores = (f"{own[name].mean():.2f}" for name in ("intruder", "intruder_random"))
         lead = f"{own.lead.mean():+.3f} ({by_class.min():+.2f} to {by_class.max():+.2f})"
-        rows.append(
-            (str(count), title(method), *scores, lead, f"{own.nearest.mean():.2f}", f"{100 * own.fidelity.mean():.0f}")
-        )
+        means = own.mean(numeric_only=True)
+        rows.append((str(count), title(method), *scores, lead, f"{means.nearest:.2f}", centred_and_raw(means)))
     rows.sort(key=lambda row: (int(row[0]), -float(row[4].split()[0])))
     return markdown(
-        ["Concepts", "Method", "Intruder found", "Random vectors", "Lead (by class)", "Nearest", "Fidelity, raw"], rows
+        ["Concepts", "Method", "Intruder found", "Random vectors", "Lead (by class)", "Nearest", CENTRED_AND_RAW], rows
     )
 
 
@@ -37,10 +36,15 @@ def search() -> str:
 
 
 def transformer() -> str:
-    columns = {"fidelity": "Fidelity", "coherence": "Coherence", "shapley": "Shapley: mean", "shapley_least": "least"}
+    columns = {"coherence": "Coherence", "shapley": "Shapley: mean", "shapley_least": "least"}
     columns |= {"size": "Size", "gap": "Gap", "forward_passes": "Forward passes"}
     rows = [
-        (row["class"], row.method, *("" if row.isna()[name] else f"{row[name]:.2f}" for name in columns))
+        (
+            row["class"],
+            row.method,
+            centred_and_raw(row),
+            *("" if row.isna()[name] else f"{row[name]:.2f}" for name in columns),
+        )
         for _, row in table("shares", "transformer").iterrows()
     ]
-    return markdown(["Class", "Method", *columns.values()], rows)
+    return markdown(["Class", "Method", CENTRED_AND_RAW, *columns.values()], rows)

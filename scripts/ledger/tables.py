@@ -20,6 +20,7 @@ def ledger(claims: list[Claim]) -> str:
     return markdown(["Claim", "Verdict", "Printed", "Ours", "Control"], rows)
 
 
+CENTRED_AND_RAW = "Fidelity, % (raw)"
 HEADLINE = {"trance": "TraNCE", "ice-nmf": "NMF", "ice-pca": "PCA", "constant mean": "constant mean"}
 STEPS = {
     "Raw logits and our Coherence, as `evaluate` gives it": ("concepts", "faith", False),
@@ -56,6 +57,10 @@ def cell(values: pd.Series, method: object, form: str = ".2f") -> str:
     return "not measured" if pd.isna(values.get(method)) else f"{values[method]:{form}}"
 
 
+def centred_and_raw(scores: pd.Series) -> str:
+    return f"{100 * scores.fidelity_centred:.0f} ({100 * scores.fidelity:.0f})"
+
+
 def error_of_mean(errors: pd.Series) -> float:
     return np.sqrt(np.square(errors).sum()) / len(errors)
 
@@ -79,7 +84,7 @@ def other_tests() -> str:
     rows = [
         (
             title(method),
-            f"{100 * row.fidelity:.1f}",
+            centred_and_raw(row),
             f"{row.deletion:.2f} ± {errors[method]:.2f}",
             f"{row.exact_map:.2f}",
             *(cell(peaks[head], method) for head in ("reliant", "innocent")),
@@ -87,7 +92,7 @@ def other_tests() -> str:
         )
         for method, row in deletion.iterrows()
     ]
-    header = ["Method", "Fidelity", "Deletion", "Exact map", "Shortcut: reliant", "innocent"]
+    header = ["Method", CENTRED_AND_RAW, "Deletion", "Exact map", "Shortcut: reliant", "innocent"]
     return markdown([*header, "Stable: seeds", "halves"], rows)
 
 
