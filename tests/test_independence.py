@@ -94,3 +94,12 @@ def test_saving_keeps_a_files_mode_and_a_link(tmp_path, model, fit):
     tl.Explainer(model, "ice-pca", 2).fit(fit, "blue").save(link)
     assert link.is_symlink() and stat.S_IMODE(real.stat().st_mode) == 0o600
     assert tl.Explainer.load(real, model).label == "blue"
+
+
+def test_arrays_that_are_handed_out_can_be_changed_freely(model, fit):
+    explainer = tl.Explainer(model, "sparse", 3).fit(fit, "blue")
+    predicted, table = explainer.predict(fit), explainer.concepts()
+    for array in explainer.concept_vectors, explainer.importance, explainer.statistics["weight"]:
+        array *= 0
+    np.testing.assert_array_equal(explainer.predict(fit), predicted)
+    assert explainer.concepts().equals(table) and table.importance.all()

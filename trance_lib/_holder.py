@@ -63,7 +63,7 @@ class ConceptHolder:
     @property
     def concept_vectors(self) -> np.ndarray:
         """concepts x channels; for a non-linear decoder, its mean Jacobian."""
-        return self.fitted.vectors
+        return self.fitted.vectors.copy()
 
     @property
     def galleries(self) -> list[Gallery]:

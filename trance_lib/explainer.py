@@ -245,7 +245,7 @@ class Explainer(ConceptHolder):
     @property
     def statistics(self) -> dict[str, np.ndarray]:
         """The columns of `concepts()`, in the order of the concepts' numbers."""
-        return self._ranked.statistics
+        return {name: values.copy() for name, values in self._ranked.statistics.items()}
 
     @property
     def importance(self) -> np.ndarray:
