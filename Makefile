@@ -29,11 +29,11 @@ lint: $(READY)
 lab: $(READY)
 	GOMP_SPINCOUNT=2000 KMP_BLOCKTIME=0 OPENBLAS_THREAD_TIMEOUT=14 $(BIN)/jupyter lab notebooks/00_start_here.ipynb --ServerApp.root_dir=.
 
+# The ledger cites two of their tables, of which a run with ONLY may write neither.
 notebooks: $(READY)
 	$(BIN)/python scripts/refresh_notebooks.py $(ONLY)
 	$(NBVAL) --smoke --store-expected notebooks/$(ONLY)*.ipynb
-	mkdir -p results/quick
-	cp figures/vae_scaling.csv figures/face_taylor.csv results/quick/  # the ledger cites these two
+	for cited in vae_scaling face_taylor; do test ! -f figures/$$cited.csv || cp figures/$$cited.csv results/quick; done
 
 gallery: $(READY)
 	$(BIN)/python scripts/gallery.py
