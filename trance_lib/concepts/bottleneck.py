@@ -111,7 +111,8 @@ class Bottleneck:
                 contributions, gap = contributions + gap * contributions.abs() / max(size, 1e-30), 0.0
                 break
         if abs(gap) > 0.05 * size:
-            warnings.warn(f"The path integral misses the logit by {gap:.3g}: see the explanation's gap.", FitWarning, 4)
+            missed = f"The path integral misses the logit by {gap:.3g} in one image"
+            warnings.warn(f"{missed}: its explanation shows that much as a gap, given to no concept.", FitWarning, 4)
         similarity = codes[0].mean(0).cpu()
         weights = torch.where(similarity != 0, contributions / similarity, slopes.sum(0))
         return Shares(contributions, weights, baseline, gap)
