@@ -34,6 +34,7 @@ MOVED = {
 # A module of today, and the names that it or the module that it stands in for once had.
 RENAMED = {
     "batch.profiles": {"check_like": "_utils.settings:check_like"},
+    "concepts.bottleneck": {"PATH_STEPS": "concepts.shares:PATH_STEPS", "ROWS_AT_ONCE": "concepts.shares:ROWS_AT_ONCE"},
     "concepts.sample": {
         "Collection": "concepts.sample:ImageSample",
         "Survey": "concepts.summary:Summary",
