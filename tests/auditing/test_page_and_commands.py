@@ -55,6 +55,7 @@ def test_the_reader_filters_sorts_opens_exports_and_copies_by_keyboard(audit, tm
 
 @needs_chromium
 @pytest.mark.parametrize("n_classes", [20, pytest.param(100, marks=pytest.mark.full)])
+@pytest.mark.filterwarnings("ignore:The model takes most images")  # its weights are random
 def test_many_classes_fit_a_dark_phone(tmp_path, n_classes):
     generator, names = np.random.RandomState(0), [f"class {i} with a long name" for i in range(n_classes)]
     images = []
