@@ -10,10 +10,14 @@ from pathlib import Path
 import pytest
 from released.record_interface import arguments, flags, notebook_parameters
 
-RELEASED = json.loads((Path(__file__).parent / "835fbba.json").read_bytes())
 
-# The one default that has changed on purpose: the report takes the method that reads best.
-RELEASED["names"] = json.loads(json.dumps(RELEASED["names"]).replace("method='aligned-nmf'", "method='sparse'"))
+def recorded(commit):
+    text = (Path(__file__).parent / f"{commit}.json").read_text(encoding="utf-8")
+    # The one default that has changed on purpose: the report takes the method that reads best.
+    return json.loads(text.replace("method='aligned-nmf'", "method='sparse'") if commit == "835fbba" else text)
+
+
+RELEASES = {commit: recorded(commit) for commit in ("835fbba", "534306d")}
 
 
 def assert_takes_the_same_calls(function, released):
@@ -29,10 +33,10 @@ def assert_takes_the_same_calls(function, released):
     assert all("=" in argument or argument[0] == "*" for argument in set(added) - set(released)), (released, now)
 
 
-@pytest.mark.parametrize("module", RELEASED["modules"])
-def test_every_name_is_there_with_its_arguments(module):
+@pytest.mark.parametrize(("commit", "module"), [(c, module) for c in RELEASES for module in RELEASES[c]["modules"]])
+def test_every_name_is_there_with_its_arguments(commit, module):
     imported = importlib.import_module(module)
-    for path, about in RELEASED["names"].items():
+    for path, about in RELEASES[commit]["names"].items():
         if path.partition(":")[0] == module:
             value = getattr(imported, path.partition(":")[2])
             if isinstance(about, list):
@@ -51,9 +55,10 @@ def test_the_comparison_notices_a_break(now):
         assert_takes_the_same_calls(now, ["a", "b=1"])
 
 
-def test_every_flag_and_notebook_parameter_is_there():
+@pytest.mark.parametrize("commit", RELEASES)
+def test_every_flag_and_notebook_parameter_is_there(commit):
     for section, now in ("flags", flags()), ("notebooks", notebook_parameters()):
-        for name, released in RELEASED[section].items():
+        for name, released in RELEASES[commit][section].items():
             assert set(released) <= set(now[name]), name
 
 

@@ -6,15 +6,16 @@ import sys
 from pathlib import Path
 
 import pytest
-from released.test_interface import RELEASED
+from released.test_interface import RELEASES
 
 ROOT = Path(__file__).parents[2]
-NAMES = [name for name in RELEASED["notebooks"] if os.environ.get("FULL") or name[:2] == "01"]
+NOTEBOOKS = [(commit, name) for commit, release in RELEASES.items() for name in release["notebooks"]]
+QUICK = [("835fbba", "01_probing")]
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_it_prints_what_it_printed(name, tmp_path):
-    shown = subprocess.run(["git", "show", f"835fbba:notebooks/{name}.ipynb"], cwd=ROOT, capture_output=True)
+@pytest.mark.parametrize(("commit", "name"), NOTEBOOKS if os.environ.get("FULL") else QUICK)
+def test_it_prints_what_it_printed(commit, name, tmp_path):
+    shown = subprocess.run(["git", "show", f"{commit}:notebooks/{name}.ipynb"], cwd=ROOT, capture_output=True)
     if shown.returncode:
         pytest.skip("needs the repository's history")
     (tmp_path / f"{name}.ipynb").write_bytes(shown.stdout)
