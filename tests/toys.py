@@ -76,3 +76,16 @@ def softmax_cnn():
 def torchvision_vit():
     sizes = {"num_layers": 3, "num_heads": 2, "hidden_dim": 24, "mlp_dim": 48}
     return fill(VisionTransformer(32, 8, num_classes=3, **sizes))
+
+
+def hugging_face_vit(folder, names=("red", "green"), processor=True, shard="1GB", dtype=torch.float32, **options):
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 24}
+    config = transformers.ViTConfig(**sizes, image_size=32, patch_size=8, id2label=dict(enumerate(names)), **options)
+    network = fill(transformers.ViTForImageClassification(config)).to(dtype).eval()
+    network.save_pretrained(folder, max_shard_size=shard)
+    if processor:
+        transformers.ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    return network

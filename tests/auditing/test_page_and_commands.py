@@ -91,7 +91,7 @@ def test_two_commands_take_a_folder_to_weights_that_timm_loads(tmp_path, capsys,
     for arguments, message in [
         (["audit.html", "--suspects", "0"], "give the saved audit, audit.audit"),
         (["audit.audit", "--suspects", "99"], "There is no suspect 99"),
-        (["audit.audit", "--suspects", suspect, "--out", "tuned.safetensors"], "holds the weights that were audited"),
+        (["audit.audit", "--suspects", suspect, "--out", "tuned.safetensors"], "would replace the input"),
         (["audit.audit", "--suspects", suspect, "--out", "fixed.onnx"], "try fixed.safetensors"),
         (["tuned.safetensors", "--suspects", "0"], "is not a saved audit"),
     ]:

@@ -33,6 +33,10 @@ MOVED = {
 
 # A module of today, and the names that it or the module that it stands in for once had.
 RENAMED = {
+    "auditing.repair": {
+        "SUFFIXES": "models.saving:SUFFIXES",
+        "checked_weights_file": "models.saving:checked_weights_file",
+    },
     "batch.profiles": {"check_like": "_utils.settings:check_like"},
     "concepts.bottleneck": {"PATH_STEPS": "concepts.shares:PATH_STEPS", "ROWS_AT_ONCE": "concepts.shares:ROWS_AT_ONCE"},
     "concepts.sample": {

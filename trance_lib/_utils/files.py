@@ -4,7 +4,11 @@ import os
 import shutil
 import tempfile
 import uuid
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+
+Paths = Iterable[str | os.PathLike[str] | None]
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -24,11 +28,18 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def checked_destination(path: str | os.PathLike[str]) -> Path:
-    """The file that writing to `path` would make or replace, once it is known that this can be done."""
+def checked_destination(path: str | os.PathLike[str], inputs: Paths = ()) -> Path:
+    """The file that writing to `path` would make or replace, once it is known that this can be done.
+
+    It may be none of the `inputs`, under any of its names.
+    """
     real = Path(os.path.realpath(Path(path).expanduser()))
     if real.is_dir():
         raise IsADirectoryError(f"{path} is a folder: give the name of a file.")
+    for read in filter(None, inputs) if real.exists() else ():
+        with suppress(OSError):  # an input that has gone cannot be lost
+            if real.samefile(Path(read).expanduser()):
+                raise ValueError(f"Writing {path} would replace the input {read}: choose another name.")
     nearest = next(folder for folder in real.parents if folder.exists())
     if not nearest.is_dir():
         raise NotADirectoryError(f"{path} cannot be written, since {nearest} is a file: choose another place.")

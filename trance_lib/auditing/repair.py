@@ -1,13 +1,10 @@
 """A repaired network, and the held-out evidence that it is better."""
 
 import copy
-import io
-import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +14,10 @@ from PIL import ImageOps
 from torch import nn
 
 from .. import bundled
-from .._utils.files import checked_destination, write_atomically
 from ..images import load_images
 from ..models import SplitModel
 from ..models.activations import BATCH_SIZE
+from ..models.saving import save_weights
 from .mistakes import doubt_about_names
 from .readings import Readings
 from .refitting import Effects, Head, estimate_moves, group_weights, refit, varies_within_classes
@@ -31,7 +28,6 @@ LEAST_IN_A_GROUP = 5  # images, for it to count as the worst
 WITH, WITHOUT, HIDDEN, PASTED = "with", "without", "without (hidden)", "with (pasted)"
 UNRELATED_IMAGES = 32
 MOST_ROWS = 24
-SUFFIXES = (".safetensors", ".pt", ".pth")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,16 +56,7 @@ class Repair:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the module's state dict as .safetensors, .pt or .pth. It loads without trance_lib."""
-        from safetensors.torch import save as serialise
-
-        path = checked_weights_file(path, self.original)
-        state = {name: tensor.cpu().contiguous().clone() for name, tensor in self.module.state_dict().items()}
-        if path.suffix.lower() == ".safetensors":
-            content = serialise(state, {"format": "pt", "class_names": json.dumps(self.original.class_names)})
-        else:
-            torch.save(state, file := io.BytesIO())
-            content = file.getvalue()
-        write_atomically(path, content)
+        save_weights(self.module, self.original, path)
 
     def report(self) -> str:
         """The table as text. Of a long one, the groups that were or are the least accurate."""
@@ -87,18 +74,6 @@ class Repair:
         worst = self.worst_group
         alone = f"{worst.refit_alone:.0%} by a refit alone"
         return f"Repair(worst group {worst.before:.0%} before, {worst.after:.0%} after, {alone})"
-
-
-def checked_weights_file(path: str | os.PathLike[str], original: SplitModel | None = None) -> Path:
-    """Refuse a name that says no format, and the file that the original weights came from."""
-    path = Path(path).expanduser()
-    if path.suffix.lower() not in SUFFIXES:
-        raise ValueError(f"Weights are saved as {', '.join(SUFFIXES)}, and {path} is none: try fixed.safetensors.")
-    own = original and original.weights_path
-    if own and checked_destination(path) == Path(os.path.realpath(own)):
-        raise ValueError(f"{path} holds the weights that were audited: save the repaired ones under another name.")
-    checked_destination(path)
-    return path
 
 
 def why_not_repairable(readings: Readings) -> str:

@@ -120,5 +120,7 @@ def _prepared(
                     continue
                 injected["data"] = str(folder or data)
             paths = load_images(injected.get("data") or bundled.MONUMENTS).paths
+            for figure in out.glob("*.png"):  # any of them may be drawn again
+                checked_destination(figure, paths)
             record["images_sha256"] = hashlib.sha256("".join(map(file_digest, paths)).encode()).hexdigest()
         yield notebook, (injected, record)

@@ -36,6 +36,12 @@ class ImageSet(Sequence[Any]):
         return [source.path for source in self.sources]
 
     @property
+    def files(self) -> list[Path]:
+        """All that is read for these images, their table too. No output may replace one."""
+        tables = {source.scale.table for source in self.sources}
+        return [path for path in [*tables, *self.paths] if path]
+
+    @property
     def labels(self) -> list[str | None]:
         """Each image's class as its folder, table or data set names it; None where there is none."""
         return [source.label.name if source.label else None for source in self.sources]
@@ -89,7 +95,7 @@ def load_images(source: Any, *, white: float | None = None, label_column: str | 
         raise ValueError(f"white must be above 0, not {white}.")
     if isinstance(source, ImageSet) and white is None:
         return source
-    scale = Scale(white)
+    scale = Scale(white, table=Path(source).expanduser().absolute() if isinstance(source, str | os.PathLike) else None)
     scale.members += [Source(given, label, scale) for given, label in _contents(source, label_column)]
     return ImageSet(scale.members)
 

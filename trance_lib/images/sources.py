@@ -24,6 +24,7 @@ class Scale:
 
     white: float | None = None
     members: list["Source"] = field(default_factory=list, repr=False)
+    table: Path | None = None
 
     @cached_property
     def range_is_used(self) -> bool:

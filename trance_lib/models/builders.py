@@ -1,7 +1,7 @@
 """Networks by name, each with its own preprocessing and class names."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from .._utils.messages import first_line, unknown
 from .classes import Classes
 from .frozen import NO_HEAD
+from .model_files import downloaded_files, files_named
 from .preprocessing import Transform
 
 
@@ -31,6 +32,7 @@ class Built(NamedTuple):
     network: nn.Module
     transform: Transform
     classes: Classes | None
+    files: Sequence[Path] = ()
 
 
 def build(name: str, pretrained: bool, to_be_tuned: bool) -> Built:
@@ -71,7 +73,10 @@ def _from_timm(name: str, pretrained: bool, to_be_tuned: bool) -> Built:
         classes = Classes.given(names)
     elif subset := infer_imagenet_subset(network):
         classes = Classes.imagenet(subset)
-    return Built(network, create_transform(**resolve_model_data_config(network)), classes)
+    config = network.pretrained_cfg
+    files = files_named(name) if name.startswith(_TIMM_SOURCES) else []
+    files += downloaded_files(config.get("hf_hub_id"), config.get("url"))
+    return Built(network, create_transform(**resolve_model_data_config(network)), classes, files)
 
 
 def _from_torchvision(name: str, pretrained: bool) -> Built:
@@ -92,7 +97,7 @@ def _from_torchvision(name: str, pretrained: bool) -> Built:
         network = models.get_model(architecture, weights=weights if pretrained else None, **options)
     except (OSError, RuntimeError) as error:
         raise WeightsUnavailable(name, error) from error
-    return Built(network, weights.transforms(), Classes.imagenet())
+    return Built(network, weights.transforms(), Classes.imagenet(), downloaded_files(None, weights.url))
 
 
 def _from_transformers(name: str, pretrained: bool) -> Built:
@@ -114,7 +119,8 @@ def _from_transformers(name: str, pretrained: bool) -> Built:
         return processor(image.convert("RGB"), return_tensors="pt")["pixel_values"][0]
 
     names = [config.id2label[i] for i in range(len(config.id2label))]
-    return Built(network, transform, None if names[0] == "LABEL_0" else Classes(names).with_wordnet_ids())
+    classes = None if names[0] == "LABEL_0" else Classes(names).with_wordnet_ids()
+    return Built(network, transform, classes, files_named(source))
 
 
 @contextmanager

@@ -62,6 +62,7 @@ class SplitModel:
         self.name = name  # what load_model needs to build it again; None for a user's module
         self.architecture, self.weights_file = name or type(network).__name__, ""
         self.weights_path: Path | None = None
+        self.files: list[Path] = []  # all that it was read from, which no output may replace
         self.made_from: dict[str, str] = {}  # the arguments of load_model, for a named network with a file of weights
         self.device = choose_device(device)
         self.network = frozen_copy(network).to(self.device)
@@ -135,7 +136,9 @@ class SplitModel:
         """A network of the same build with other weights, read and cut in the same way."""
         with warnings.catch_warnings(action="ignore"):  # they were given when this one was loaded
             classes = classes or self.classes
-            return SplitModel(network, self.preprocess, self.layer, classes, self.device, None, self.readout.output)
+            other = SplitModel(network, self.preprocess, self.layer, classes, self.device, None, self.readout.output)
+        other.files = self.files
+        return other
 
     @plain_torch()
     def as_in_format_1(self, layer: str) -> SplitModel:

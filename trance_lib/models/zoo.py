@@ -46,7 +46,8 @@ def load_model(
     path = Path(weights).expanduser().absolute() if isinstance(weights, str | PathLike) else None
     if isinstance(model, str | Path):
         architecture, in_a_folder = str(model), (Path(model).expanduser() / "config.json").is_file()
-        network, own_transform, classes = build(architecture, pretrained and weights is None, weights is not None)
+        built = build(architecture, pretrained and weights is None, weights is not None)
+        network, own_transform, classes, files = built
         if pretrained and transform is None and weights is None:
             name = str(Path(model).expanduser().resolve()) if in_a_folder else architecture
         if transform is None and path:
@@ -54,7 +55,7 @@ def load_model(
         transform = transform or own_transform
     elif isinstance(model, nn.Module):
         network, classes = model if weights is None else frozen_copy(model), None
-        architecture = type(model).__name__
+        architecture, files = type(model).__name__, []
     else:
         raise ValueError(f"A model is a name or a torch.nn.Module, not {type(model).__name__}.")
 
@@ -67,6 +68,7 @@ def load_model(
     split = SplitModel(network, transform, layer, classes, device, name, output)
     split.architecture, split.made_from = architecture, made_from
     split.weights_file, split.weights_path = weights_file, path
+    split.files = [*files, path] if path else list(files)
     if example is not None:
         split.expect(lambda: load_images(example)[0])
     return split

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._holder import checked_seed
+from .._utils.files import checked_destination
 from .._utils.torch_state import plain_torch
 from ..images import load_images
 from ..methods import as_method
@@ -55,6 +56,7 @@ def write_report(
     explained, is left out and listed.
     """
     out, images = check_report(out, method, n_concepts, seed), load_images(folder)
+    checked_destination(out, [*model.files, *images.files])
     as_set(model, images)
     asked = None if target is None else (model.classes.index(target), "the class that was asked for")
     groups = class_groups(images)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from .._utils.files import checked_destination
 from ..auditing.detectors import Detectors
 from ..auditing.mistakes import Counts, Mistake
 from ..auditing.pixel_tests import Change, PixelTest
@@ -41,6 +42,7 @@ class SavedAudit:
 def write_audit(path: str | os.PathLike[str], saved: SavedAudit) -> None:
     """Write the file whole, or leave the old one."""
     readings = saved.readings
+    checked_destination(path, [*readings.model.files, *(readings.images.files if readings.images else ())])
     header, arrays = describe_model(readings.model)
     header |= {"made_from": readings.model.made_from, "settings": saved.settings, "left_out": saved.left_out}
     header |= {"last_layer": readings.last_layer, "paths": readings.paths}
@@ -72,6 +74,7 @@ def read_audit(
     """Without a `model`, the one that the file names is loaded."""
     contents = read_container(Path(path).expanduser(), AUDIT)
     header, tensors = contents.header, contents.tensors
+    header.setdefault("model_files", list(filter(None, [header["made_from"].get("weights")])))
     if weights is not None:
         header["made_from"] = {"model": header["made_from"].get("model", header["model"]), "weights": weights}
     model = matching_model(path, contents, model, device)

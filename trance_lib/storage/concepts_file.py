@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from .._utils.files import checked_destination
 from ..concepts.fitting import own_copy
 from ..concepts.prototypes import Example, Gallery
 from ..concepts.record import Concepts, Usage
@@ -46,6 +47,7 @@ class Saved:
 def write(path: str | os.PathLike[str], saved: Saved, pictures: bool) -> None:
     """Without `pictures`, the file holds nothing from which a training image could be seen."""
     concepts, ranking = saved.concepts, saved.ranking
+    checked_destination(path, saved.model.files)
     header, arrays = describe_model(saved.model)
     header |= describe_reducer(concepts.reducer) | {
         "method": saved.method.name,

@@ -1,6 +1,7 @@
 """Concepts mean something only in the model that they were found in."""
 
 import warnings
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ def describe_model(model: SplitModel) -> tuple[dict[str, Any], Arrays]:
     """The entries of the header, and the tensors, by which a model is known again."""
     header = {
         "model": model.name,
+        "model_files": [] if model.name else list(map(str, model.files)),
         "layer": model.layer,
         "weights": model.weights_hash,
         "class_names": None if model.classes.wordnet_ids else model.class_names,
@@ -58,6 +60,7 @@ def matching_model(path: object, contents: Contents, model: SplitModel | None, d
             f"{path} was fitted with other preprocessing than this model's: pass the same transform{output}."
         )
     _check_class_order(path, header["class_names"], model.classes)
+    model.files = list(dict.fromkeys([*model.files, *map(Path, header.get("model_files", ()))]))
     return model
 
 
