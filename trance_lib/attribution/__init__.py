@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .._utils.messages import unknown
-from ..models import SplitModel
+from ..models import Activations, SplitModel
 from . import cams, perturbations
 
 __all__ = ["METHODS", "RANDOM_MAP", "Budget", "heat_map"]
@@ -25,11 +25,19 @@ class Budget:
     steps: int = 32  # gradients, for IG and GradientSHAP
 
 
-def heat_map(method: str, model: SplitModel, image: Tensor, target: int, budget: Budget, seed: int = 0) -> Tensor:
-    """One preprocessed image's map for a class: height x width, from 0 to 1."""
+def heat_map(
+    method: str,
+    model: SplitModel,
+    image: Tensor,
+    target: int,
+    budget: Budget,
+    seed: int = 0,
+    activations: Activations | None = None,
+) -> Tensor:
+    """One preprocessed image's map for a class: height x width, from 0 to 1. Its `activations` may save time."""
     inputs = image[None].to(model.device)
     if method in cams.METHODS:
-        heat = cams.class_activation_map(method, model, inputs, target)
+        heat = cams.class_activation_map(method, model, inputs, target, activations)
     elif method in perturbations.METHODS:
         values = perturbations.attribute(method, model, inputs, target, seed=seed, **vars(budget)).sum(0)
         if method in perturbations.ON_SUPERPIXELS:

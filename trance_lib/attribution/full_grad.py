@@ -45,6 +45,8 @@ class _Biases(TorchFunctionMode):
         output = function(*args, **kwargs or {})
         if function not in (F.conv2d, F.batch_norm) or output.ndim != 4 or not output.requires_grad:
             return output
+        if function is F.conv2d and len(args) > 2 and args[2] is None:  # it has no bias to look for
+            return output
         with torch.no_grad():  # a bias is what the operation makes of nothing
             bias = function(torch.zeros_like(args[0][:1]), *args[1:], **kwargs or {})[0, :, 0, 0]
         if bias.any():

@@ -1,5 +1,6 @@
 """What a method finds its concepts in: positions of whole images, patches or segments."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -53,6 +54,21 @@ class Patches:
         """The squares as the network is given them."""
         squares = self.squares(image)
         return F.interpolate(squares, image.shape[1:], mode="bilinear") if self.resized else squares
+
+
+@dataclass(frozen=True)
+class _FewPatches(Patches):
+    """A random few of each image's patches. For as many forward passes, a fit then sees many more images."""
+
+    count: int = 4
+
+    def __call__(self, activations: Activations, seed: int) -> Sample:
+        return _sample(activations[: self.images], ("patches", self.resized, self.size, self.count), self.pieces)
+
+    def squares(self, image: Tensor) -> Tensor:
+        """The image seeds the draw, so every method and seed gets the same ones."""
+        squares, generator = super().squares(image), np.random.default_rng(zlib.crc32(image.numpy().tobytes()))
+        return squares[generator.permutation(len(squares))[: self.count]]
 
 
 @dataclass(frozen=True)

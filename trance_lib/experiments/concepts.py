@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def held_out_record(trial: HeldOutTrial, bottleneck: Bottleneck) -> Record:
 
 def both_fidelities(trial: HeldOutTrial, measured: Measurement) -> Record:
     """For a record that keeps no logits: the held-out Fidelity on raw logits, and on centred ones."""
-    offset = np.array(mean_logits(trial.held))
+    offset = np.mean(mean_logits(trial.held))
     return {
         "fidelity": float(faith.fidelity(measured.reference, measured.predicted)),
         "fidelity_centred": float(faith.fidelity(measured.reference - offset, measured.predicted - offset)),
@@ -41,7 +42,7 @@ def both_fidelities(trial: HeldOutTrial, measured: Measurement) -> Record:
 
 
 def mean_logits(images: Activations) -> list[float]:
-    """Each image's mean logit over all classes. Taking it off centres the logits, and changes no probability."""
+    """Each image's mean logit over all classes. Taking their mean off centres the logits, and moves no probability."""
     return images.logits.mean(1).tolist()
 
 
@@ -70,9 +71,10 @@ def concept_scores(
     n_concepts: int = 32,
     seeds: Sequence[int] = (0,),
     halves: bool = False,
+    ranking: bool = True,
     **caps: int,
 ) -> list[Record]:
-    """A record for each seed. Costs and FACE's scores are the first seed's: later ones reuse its patches."""
+    """A record for each seed. Costs and FACE's scores (`ranking`) are the first seed's: later ones reuse patches."""
     recipe = limit_images(CONTROLS.get(str(method), method), **caps)
     one_image, _ = trial.held[0], trial.fit  # extracted before any clock starts
     records: list[Record] = []
@@ -97,8 +99,9 @@ def concept_scores(
     with timed(first, "explain_seconds"):
         explainer.explain(one_image)
     first["explain_seconds"] += first["forward_seconds"]
-    with suppress(TooFewCorrect):  # only FACE's scores need them
-        first |= ranking_scores(explainer, correctly_classified(trial, trial.held))
+    if ranking:
+        with suppress(TooFewCorrect):  # only FACE's scores need them
+            first |= ranking_scores(explainer, correctly_classified(trial, trial.held))
     if len(seeds) > 1:
         first["stability_seeds"] = relations.stability([each.concept_vectors for each in explainers])
     if halves:
@@ -119,6 +122,19 @@ def on_the_fitted_images(trial: HeldOutTrial, method: str, n_concepts: int = 32,
     explainer = fit(trial, limit_images(CONTROLS.get(method, method)), n_concepts, seed)
     seen = HeldOutTrial(trial.model, trial.fit, trial.fit, trial.target)
     return [{"method": method, "seed": seed} | held_out_record(seen, explainer.bottleneck)]
+
+
+@experiment("pooled", varied="method", values=("craft",), extra=IMAGE_LIMITS, faith_by=("method",))
+def on_pooled_maps(
+    trial: HeldOutTrial, method: str, n_concepts: int = 32, seeds: Sequence[int] = (0,), **caps: int
+) -> list[Record]:
+    """Each image's mean activation is rebuilt, and not its every position: CRAFT finds its concepts in such means."""
+    if not trial.model.head_is_linear:
+        raise ValueError("only a head that begins by pooling can be given a map's mean")
+    recipe, means = limit_images(method, **caps), trial.held.maps.mean((2, 3), keepdim=True)
+    pooled = HeldOutTrial(trial.model, trial.fit, replace(trial.held, maps=means), trial.target)
+    bottlenecks = {seed: fit(trial, recipe, n_concepts, seed).bottleneck for seed in seeds}
+    return [{"method": method, "seed": seed} | held_out_record(pooled, each) for seed, each in bottlenecks.items()]
 
 
 @experiment("accuracy")

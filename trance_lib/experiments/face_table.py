@@ -17,12 +17,12 @@ from .trial import HeldOutTrial, Record
 ROWS = ("ICE", "CRAFT", "FACE", "FACE without KL", "FACE untrained", "mean plus noise")
 
 
-def recipe(row: str, patch_images: int | None = None) -> Method:
+def recipe(row: str, patch_images: int | None = None, patches_per_image: int | None = None) -> Method:
     """The method behind one of `ROWS`."""
-    face = limit_images("face", patch_images=patch_images)
+    face, craft = (limit_images(name, None, patch_images, patches_per_image) for name in ("face", "craft"))
     recipes = {
         "ICE": replace(METHODS["ice-nmf"], importance=sobol),
-        "CRAFT": limit_images("craft", patch_images=patch_images),
+        "CRAFT": craft,
         "FACE": face,
         "FACE without KL": replace(face, reducer=partial(FACE, kl_weight=0)),
         "FACE untrained": replace(face, reducer=partial(FACE, max_steps=0, tolerance=0)),
@@ -42,10 +42,15 @@ def _plot(results: ModelResults) -> Figures:
 
 @experiment("face", varied="method", values=ROWS, faith_by=("method",), plot=_plot)
 def face_scores(
-    trial: HeldOutTrial, method: str, n_concepts: int = 25, seeds: Sequence[int] = (0,), patch_images: int | None = None
+    trial: HeldOutTrial,
+    method: str,
+    n_concepts: int = 25,
+    seeds: Sequence[int] = (0,),
+    patch_images: int | None = None,
+    patches_per_image: int | None = None,
 ) -> list[Record]:
     """A record for each seed, of one row of the table."""
-    chosen, trial = recipe(method, patch_images), _on_correct_images(trial)
+    chosen, trial = recipe(method, patch_images, patches_per_image), _on_correct_images(trial)
     records = [{"method": method} | _scores(trial, chosen, n_concepts, seed) for seed in seeds]
     records[0]["stability_halves"] = split_half_stability(trial, chosen, n_concepts, seeds[0])
     return records
@@ -59,10 +64,11 @@ def kl_sweep(
     steps: int = 300,
     seed: int = 0,
     patch_images: int | None = None,
+    patches_per_image: int | None = None,
 ) -> list[Record]:
     """Every λ gets the same number of steps: the authors' stopping rule would end the small ones at once."""
     reducer = partial(FACE, kl_weight=kl_weight, max_steps=steps, tolerance=0)
-    method = replace(limit_images("face", patch_images=patch_images), name=f"FACE {kl_weight} {steps}", reducer=reducer)
+    method = replace(recipe("FACE", patch_images, patches_per_image), name=f"FACE {kl_weight} {steps}", reducer=reducer)
     return [{"kl_weight": kl_weight} | _scores(trial, method, n_concepts, seed)]
 
 

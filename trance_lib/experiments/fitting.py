@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..concepts.samplers import Patches, Segments
+from ..concepts.samplers import Patches, Segments, _FewPatches
 from ..explainer import Explainer
 from ..methods import METHODS, Method, as_method
 from ..metrics.evaluation import CONSTANT, RANDOM
@@ -14,7 +14,7 @@ from ..reducers import AlignedNMF, ConstantMean, RandomVectors
 from ..reducers.aligned_nmf import AlignedRandomVectors
 from .trial import HeldOutTrial
 
-IMAGE_LIMITS = ("segment_images", "patch_images")  # the settings of `limit_images`
+IMAGE_LIMITS = ("segment_images", "patch_images", "patches_per_image")  # the settings of `limit_images`
 CONTROLS = {CONSTANT: Method(CONSTANT, ConstantMean, 1), RANDOM: Method(RANDOM, RandomVectors, 1)}
 THREE_AT_A_POSITION, ALIGNED_RANDOM = "aligned-nmf, 3 at a position", "aligned random vectors"
 VARIANTS = {
@@ -32,10 +32,17 @@ class TooFewCorrect(ValueError):
     pass
 
 
-def limit_images(name: str | Method, segment_images: int | None = None, patch_images: int | None = None) -> Method:
+def limit_images(
+    name: str | Method,
+    segment_images: int | None = None,
+    patch_images: int | None = None,
+    patches_per_image: int | None = None,
+) -> Method:
     """A method that cuts up only so many images: ACE into segments, CRAFT and FACE into patches."""
     method = as_method(name)
-    cap = {Segments: segment_images, Patches: patch_images}.get(type(method.sampler))
+    if patches_per_image and isinstance(patches := method.sampler, Patches):
+        method = replace(method, sampler=_FewPatches(patches.resized, patches.size, patches.images, patches_per_image))
+    cap = {Segments: segment_images, Patches: patch_images, _FewPatches: patch_images}.get(type(method.sampler))
     return method if cap is None else replace(method, sampler=replace(method.sampler, images=cap))  # type: ignore[type-var]
 
 

@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ..concepts.bottleneck import Bottleneck
 from ..explainer import Explainer
 from ..methods import METHODS
 from ..metrics.deletion import rank_agreement
+from ..metrics.evaluation import measure
 from ..metrics.relations import stability
 from ..models import SplitModel
 from ..models.activations import Activations, extract
-from .concepts import held_out_record
+from ..reducers import ConstantMean
+from .concepts import both_fidelities, held_out_record
 from .distortions import LEVELS, distortion
 from .fitting import fit
 from .registry import Figures, ModelResults, experiment
@@ -63,7 +66,9 @@ def distortion_scores(
     """One distortion, given as its kind and level."""
     kind, level = distortion
     changed = trial if kind == "none" else distorted(trial, kind, level, seed)
-    return [{"kind": kind, "level": level} | distortion_record(trial, changed, n_concepts, seed)]
+    control = measure(Bottleneck(ConstantMean().fit(changed.fit.rows), trial.target), changed.held)
+    record = {"kind": kind, "level": level, "fidelity_constant": both_fidelities(changed, control)["fidelity"]}
+    return [record | distortion_record(trial, changed, n_concepts, seed)]
 
 
 def weighted_parts(model: SplitModel) -> list[str]:

@@ -28,8 +28,11 @@ def summarise(records: Sequence[Record], by: str | list[str] = "method") -> pd.D
 
 
 def centred_scores(reference: np.ndarray, predicted: np.ndarray, mean_logit: np.ndarray) -> dict[str, float]:
-    """With each image's mean logit taken off both the true and the rebuilt one."""
-    reference, predicted = reference - mean_logit, predicted - mean_logit
+    """With one constant, the mean logit over all images and classes, taken off the true and the rebuilt logits.
+
+    Each image's own mean would put the same series into both, and so lend Coherence to a constant prediction.
+    """
+    reference, predicted = reference - np.mean(mean_logit), predicted - np.mean(mean_logit)
     scores = {
         "fidelity_centred": faith.fidelity,
         "faith_centred": faith.faith,
@@ -42,8 +45,8 @@ def centred(records: Sequence[Record]) -> list[Record]:
     """The same records on centred logits, for intervals and tests there."""
     shifted = []
     for record in records:
-        offset = np.array(record["mean_logit"])
-        logits = {key: (record[key] - offset).tolist() for key in ("reference", "predicted", "mean_logit")}
+        offset = np.mean(record["mean_logit"])
+        logits = {key: np.subtract(record[key], offset).tolist() for key in ("reference", "predicted", "mean_logit")}
         shifted.append(record | logits)
     return shifted
 

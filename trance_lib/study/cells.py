@@ -11,7 +11,7 @@ from .._utils.files import write_atomically
 from ..experiments.trial import Record
 from ..images import ImageSet
 
-REVISION = 2  # raise it when an experiment's records change, or a resumed study would mix them with the earlier kind
+REVISION = 3  # raise it when an experiment's records change, or a resumed study would mix them with the earlier kind
 
 
 @dataclass(frozen=True)
