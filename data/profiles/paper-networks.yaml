@@ -12,17 +12,17 @@ study:
       method: [trance, ice-nmf, ice-pca, ice-kmeans, constant mean, random vectors]
       seeds: &three [0, 1, 2]
       ranking: false
-    - {name: concepts, method: craft, classes: &larger [*kelpie, *chihuahua, *macaw], seeds: *three, ranking: false, patches_per_image: 6}
+    - {name: concepts, method: craft, classes: &larger [*kelpie, *chihuahua, *macaw], seeds: *three, ranking: false, patches_per_image: 4}
     - {name: concepts, method: craft, classes: *eagle, seeds: *three, ranking: false}
-    - {name: pooled, classes: *larger, seeds: *three, patches_per_image: 6}
+    - {name: pooled, classes: *larger, seeds: *three, patches_per_image: 4}
     - {name: pooled, classes: *eagle, seeds: *three}
-    - {name: attribution, images: 20, samples: 32, superpixels: 12, steps: 8}
+    - {name: attribution, images: 20, samples: 16, superpixels: 8, steps: 4}
     - name: accuracy
 
     # Figs. 8 to 11
-    - {name: layers, models: *resnet50, classes: &dogs [*kelpie, *chihuahua]}
-    - {name: layers, models: *inception, classes: &birds [*macaw, *eagle]}
-    - {name: distortions, models: *resnet50, classes: *dogs}
+    - {name: layers, models: *resnet50, classes: &dogs [*kelpie, *chihuahua], n_fit: 40, n_held: 24, positions: 2000}
+    - {name: layers, models: *inception, classes: &birds [*macaw, *eagle], n_fit: 40, n_held: 24, positions: 2000}
+    - {name: distortions, models: *resnet50, classes: *dogs, n_fit: 40, n_held: 24}
 
     # Figs. 2 and 12
     - {name: local, models: *resnet50, classes: *dogs, images: 10}
@@ -45,6 +45,6 @@ study:
       models: &face_networks [resnet34.tv_in1k, mobilenetv2_100.ra_in1k]
       # church, English springer, cassette player, French horn, garbage truck
       classes: &imagenette [n03028079, n02102040, n02979186, n03394916, n03417042]
-      patches_per_image: 8
-    - {name: kl_sweep, models: *face_networks, classes: *imagenette, kl_weight: [0, 1e-5, 1e-2, 0.1, 1, 100], steps: 500, patches_per_image: 8}
+      patches_per_image: 4
+    - {name: kl_sweep, models: *face_networks, classes: *imagenette, kl_weight: [0, 1e-5, 1e-2, 0.1, 1, 100], steps: 300, patches_per_image: 4}
     - {name: accuracy, models: *face_networks, classes: *imagenette}

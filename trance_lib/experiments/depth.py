@@ -8,7 +8,7 @@ from ..models import SplitModel
 from ..reducers import VAE, ConstantMean, Context, Reducer
 from .concepts import held_out_record
 from .registry import Figures, ModelResults, experiment
-from .trial import HeldOutTrial, Record
+from .trial import _CAPS, HeldOutTrial, Record
 
 
 def stages(model: SplitModel, count: int = 4) -> list[str]:
@@ -29,13 +29,18 @@ def _plot(results: ModelResults) -> Figures:
     return {"fig08_layers": studies.faith_by_class(table, "layer", "n_concepts", "concepts")}
 
 
-@experiment("layers", varied="depth", values=(0, 1, 2, 3), faith_by=("layer", "n_concepts"), plot=_plot)
+@experiment("layers", varied="depth", values=(0, 1, 2, 3), extra=_CAPS, faith_by=("layer", "n_concepts"), plot=_plot)
 def layer_scores(
-    trial: HeldOutTrial, depth: int, counts: Sequence[int] = (8, 16, 24, 32), positions: int = 5000, seed: int = 0
+    trial: HeldOutTrial,
+    depth: int,
+    counts: Sequence[int] = (8, 16, 24, 32),
+    positions: int = 5000,
+    seed: int = 0,
+    **caps: int,
 ) -> list[Record]:
     """The VAE at the paper's layer l − `depth`, on the same number of positions at every layer; 0 concepts is
     the constant mean."""
-    layer = stages(trial.model, depth + 1)[depth]
+    trial, layer = trial._first(**caps), stages(trial.model, depth + 1)[depth]
     if depth:
         trial = HeldOutTrial(trial.model.at(layer), trial.fit_images, trial.held_images, trial.target)
     rows, image_of_row = Positions(positions)(trial.fit, seed)

@@ -12,9 +12,11 @@ import torch
 from .. import bundled
 from ..images import ImageSet
 from ..models import SplitModel
-from ..models.activations import Activations, Images, extract
+from ..models.activations import Activations, Images, as_set, extract
 
 Record = dict[str, Any]  # one row of results, of plain numbers, text and lists
+
+_CAPS = ("n_fit", "n_held")  # settings of the experiments that run their images many times
 
 
 @dataclass
@@ -43,6 +45,15 @@ class HeldOutTrial:
     def background(self) -> Activations:
         """ACE's random images."""
         return extract(self.model, bundled.MONUMENTS)
+
+    def _first(self, n_fit: int | None = None, n_held: int | None = None) -> "HeldOutTrial":
+        """The same trial on no more than so many images. Asked twice, it gives one trial, and so shares its fits."""
+        if n_fit is None and n_held is None:
+            return self
+        if ("first", n_fit, n_held) not in self.fitted:
+            parts = as_set(self.model, self.fit_images)[:n_fit], as_set(self.model, self.held_images)[:n_held]
+            self.fitted["first", n_fit, n_held] = HeldOutTrial(self.model, *parts, self.target, self.labelled)
+        return self.fitted["first", n_fit, n_held]
 
 
 @contextmanager
