@@ -5,23 +5,31 @@ from __future__ import annotations
 import numbers
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from PIL import Image
 
 from ._holder import checked_name, checked_seed
+from ._utils.messages import unknown
 from ._utils.progress import progress
 from ._utils.torch_state import plain_torch
+from .auditing._augmentation import Augmentation
+from .auditing._edit_making import regions_over
+from .auditing._findings import SOURCE, Finding, shortcut_findings, what_was_checked
+from .auditing._proof import run_pixel_test, spend_budget
+from .auditing._scan import Scan
+from .auditing._shortcuts import all_suspects
+from .auditing._sources import find_sources
 from .auditing.hints import leading_first, measure_hints
 from .auditing.labelled import labelled_images
 from .auditing.mistakes import doubt_about_names, find_mistakes
-from .auditing.own_concept import LEAST_AUROC, add_to, learn_concept, tcav_of
-from .auditing.pixel_tests import MOST_PASSES, run_pixel_test
-from .auditing.readings import Readings
+from .auditing.own_concept import _suspect_from_edit, _suspect_from_examples
 from .auditing.scanning import scan
-from .auditing.suspects import Suspect, find_suspects
+from .auditing.suspects import LOOK, MARK, Suspect
 from .concepts.naming import Vocabulary, name_galleries
 from .concepts.prototypes import Gallery
 from .concepts.selection import Concept, Selection, concept_numbers
@@ -36,19 +44,31 @@ if TYPE_CHECKING:
     from IPython.display import HTML
     from matplotlib.figure import Figure
 
+    from .auditing._tuning import Start
     from .auditing.comparison import Comparison
     from .auditing.repair import Repair
 
 BUDGET = 2000
 LEAST_EFFECT = 0.05
+_SOURCES_DIFFER = "The held-out classes come from different sources too: only images of one source would settle it."
 
 
 class Audit:
     """Finds what sets each class's images apart, tests whether the model relies on it, and repairs the model.
 
-    `layers` are searched, by default up to four that end at the model's cut, for `n_concepts` each. The tests on
-    pixels take at most `budget` forward passes, up to 248 a suspect. To count as relied on, a suspect must move its
-    class's probability by more than `least_effect`.
+    Parameters
+    ----------
+    model : SplitModel
+        What `load_model` returns.
+    layers : list of str, optional
+        Those to search for concepts; by default up to four that end at the model's cut.
+    n_concepts : int, optional
+        In each layer.
+    seed : int
+    budget : int
+        The most forward passes for the tests on pixels. One test takes up to 364, and mostly half of that.
+    least_effect : float
+        To count as relied on, a suspect must change its class's probability, or the answer, by more than this.
     """
 
     def __init__(
@@ -87,18 +107,32 @@ class Audit:
             self.model.at(layer)  # refuses one that is unknown or flat, before any work
         in_order = sorted(self.layers, key=list(self.model.layers()).index) if self.layers else None
         readings = scan(self.model, given, in_order, self.n_concepts, self.seed, left_out)
-        suspects = find_suspects(readings)
+        suspects = all_suspects(readings, self.seed)
         for suspect in progress(suspects, "Close-ups"):
-            suspect.hints = measure_hints(readings, suspect)
+            suspect.hints = measure_hints(readings, suspect) | suspect.hints
             readings.gallery(suspect.concept)
-        settings = {name: getattr(self, name) for name in ("layers", "n_concepts", "seed", "budget", "least_effect")}
-        self._fitted = SavedAudit(settings, readings, suspects, find_mistakes(readings), list(left_out.values()))
+        sources = find_sources(readings.measurements, readings.labels, self.seed)
+        self._fitted = SavedAudit({}, readings, suspects, find_mistakes(readings), list(left_out.values()), sources)
         for reason in self.left_out:
             warnings.warn(f"Left out: {reason}", stacklevel=3)
         if doubt := doubt_about_names(readings):
             warnings.warn(doubt, stacklevel=3)
-        self._test_the_leading()
+        spend_budget(readings, suspects, self.seed, self.least_effect, self.budget)
+        readings.release()
         return self
+
+    @property
+    def findings(self) -> pd.DataFrame:
+        """What is wrong, the gravest first; empty for a sound model on sound data.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns `kind`, `class`, `suspect` (a row of `suspects`, or missing) and `text`.
+        """
+        from .auditing.tables import _finding_table
+
+        return _finding_table(self.readings, self._findings)
 
     @property
     def suspects(self) -> pd.DataFrame:
@@ -134,12 +168,28 @@ class Audit:
 
     @plain_torch()
     def strength(self, suspect: Concept, images: Images) -> np.ndarray:
-        """How much of a suspect each image has, in standard deviations. The images need no labels."""
-        detector, parts = self.readings.detector(self._one(suspect).concept), []
-        for _, inputs in read_batches(self.model, as_set(self.model, images), None, None):
-            grids = self.readings.look(inputs, [detector.layer]).grids[detector.layer]
-            parts.append(detector.strengths(detector.maps(grids))[:, 0].cpu().numpy())
-        return np.concatenate(parts)
+        """How much of a suspect each image has: more is stronger. The images need no labels."""
+        concept, batches = self._one(suspect).concept, read_batches(self.model, as_set(self.model, images), None, None)
+        return np.concatenate([self.readings.finder.strengths(concept, inputs) for _, inputs in batches])
+
+    @plain_torch()
+    def regions(self, suspect: Concept, images: Images) -> np.ndarray:
+        """Where a suspect lies in any images.
+
+        Parameters
+        ----------
+        suspect : int or str
+        images
+            Whatever `load_images` takes. They need no labels.
+
+        Returns
+        -------
+        numpy.ndarray
+            images x height x width, from 0 to 1, over the network's input. It is 0 throughout where a mark or a
+            look is absent, and 1 throughout where a look is present.
+        """
+        chosen, batches = self._one(suspect), read_batches(self.model, as_set(self.model, images), None, None)
+        return np.concatenate([regions_over(self.readings, chosen, inputs) for _, inputs in batches])
 
     @plain_torch()
     def test(self, suspects: Selection) -> pd.DataFrame:
@@ -150,24 +200,65 @@ class Audit:
         return self.suspects.loc[chosen]
 
     @plain_torch()
-    def repair(self, suspects: Selection) -> Repair:
-        """A network of the same architecture that ignores these suspects. The audited one is left as it is."""
-        from .auditing.repair import repair, why_not_repairable
+    def repair(
+        self,
+        suspects: Selection,
+        method: str = "head",
+        start: Start | None = None,
+        *,
+        epochs: int | None = None,
+        learning_rate: float | None = None,
+    ) -> Repair:
+        """A network of the same architecture that ignores these suspects. The audited one is left as it is.
 
-        chosen = {number: self._suspects[number] for number in self._numbers(suspects)}
-        if not chosen:
-            raise ValueError("Choose at least one suspect to remove: audit.suspects lists them.")
-        unread = []
-        for number, suspect in chosen.items() if not why_not_repairable(self.readings) else ():
-            try:
-                self._test(suspect)
-            except OSError as error:
-                unread.append(f"Suspect {number} could not be hidden or pasted. {error}")
-        result = repair(self.readings, chosen)
+        Parameters
+        ----------
+        suspects : int, str or a list of those
+        method : {"head", "tune"}
+            "head" changes the last layer as little as it can, in seconds. "tune" trains the network on edited images.
+        start : module, state dict or path, optional
+            For "tune": the weights to begin from, best the pretrained ones. Their head may have other classes.
+        epochs, learning_rate : optional
+            For "tune": by default 4 at most, and 1e-4, or 3e-5 for a transformer.
+
+        Returns
+        -------
+        Repair
+            Read its `verdict` first.
+        """
+        from .auditing.repair import _tune, repair, why_not_repairable
+
+        _check_repair_settings(method, start, epochs, learning_rate)
+        chosen, unread = self._chosen(suspects), []
+        concepts = {each.concept for each in chosen.values()}
+        others = {n: s for n, s in enumerate(self._suspects) if s.kind in (MARK, LOOK) and s.concept not in concepts}
+        if not why_not_repairable(self.readings, method):
+            unread = self._test_while_there(chosen | others if method == "head" else others)
+        doubts = (_SOURCES_DIFFER,) * any(finding.kind == SOURCE for finding in self._findings)
+        if method == "head":
+            result = repair(self.readings, chosen, others, doubts)
+        else:
+            result = _tune(self.readings, chosen, others, doubts, start, self.seed, epochs, learning_rate)
         result.warnings.extend(unread)
         for worry in result.warnings:
             warnings.warn(worry, stacklevel=3)
         return result
+
+    @plain_torch()
+    def augmentation(self, suspects: Selection) -> Callable[[Any, Any], Any]:
+        """The edits of `repair(method="tune")`, for a training loop of your own.
+
+        Parameters
+        ----------
+        suspects : int, str or a list of those
+
+        Returns
+        -------
+        callable
+            `f(picture, label)`, which gives the picture with a suspect put in just so often that every class has it
+            alike. Apply it before resizing and normalising. It is seeded, and works in a `DataLoader`'s workers.
+        """
+        return Augmentation.of(self.readings, list(self._chosen(suspects).values()), self.seed)
 
     @plain_torch()
     def add_concept(
@@ -177,23 +268,27 @@ class Audit:
 
         It is a suspect of `target`, by default the class that has most of it. Its row also has its TCAV score.
         """
-        name, readings, classes = checked_name(name), self.readings, self.model.classes
-        label = None if target is None else classes.outcome_of(classes.index(target))
-        if label is not None and label not in readings.classes:
-            raise ValueError(f"The audit has no images of {target!r}: choose one of its classes.")
-        learned = learn_concept(readings, examples, counter_examples, self.seed)
-        if learned.auroc < LEAST_AUROC:
-            warnings.warn(
-                f"Examples of {name!r} are told from the other images only weakly (AUROC {learned.auroc:.2f}): look at "
-                "its close-ups. More examples help, and so do counter-examples if many of the audit's images show it.",
-                stacklevel=3,
-            )
-        suspect = add_to(readings, learned, label)
-        suspect.hints = measure_hints(readings, suspect) | tcav_of(readings, learned, suspect.label, self.seed)
-        suspect.hints["examples_auroc"], readings.gallery(suspect.concept).name = learned.auroc, name
-        self._suspects.append(suspect)
-        self._test(suspect)
-        return len(self._suspects) - 1
+        name, label = checked_name(name), self._label(target)
+        return self._add(_suspect_from_examples(self.readings, name, examples, counter_examples, label, self.seed))
+
+    @plain_torch()
+    def add_edit(self, name: str, edit: Callable[[Image.Image], Image.Image], target: str | int | None = None) -> int:
+        """Make a suspect of an edit of your own, and prove it like any other.
+
+        Parameters
+        ----------
+        name : str
+        edit : callable
+            From a PIL image to one of the same size with the suspect in it. It is not saved with the audit.
+        target : str or int, optional
+            The class that it is a suspect of; by default the one whose images look most as if they had had it.
+
+        Returns
+        -------
+        int
+            Its row in `suspects`.
+        """
+        return self._add(_suspect_from_edit(self.readings, checked_name(name), edit, self._label(target), self.seed))
 
     @plain_torch()
     def compare(self, other: Audit) -> Comparison:
@@ -205,7 +300,7 @@ class Audit:
 
     def name_suspect(self, suspect: Concept, name: str) -> None:
         """The name shows in every view, stands for the number, and is saved."""
-        self.readings.gallery(self._one(suspect).concept).name = checked_name(name)
+        self._one(suspect).name = checked_name(name)
 
     def suggest_names(self, vocabulary: Vocabulary | None = None, most: int = 16, model: str | Path = NAMER) -> None:
         """Let SigLIP name the `most` leading suspects, and the confirmed mistakes. Needs the `names` extra."""
@@ -280,10 +375,12 @@ class Audit:
         """All that the audit found, as plain records."""
         if self._fitted is None:
             raise ValueError("The audit has seen no images yet: call fit(labelled_images) first.")
+        settings = {name: getattr(self, name) for name in ("layers", "n_concepts", "seed", "budget", "least_effect")}
+        self._fitted.settings.update(settings)  # they may have been changed since the fit
         return self._fitted
 
     @property
-    def readings(self) -> Readings:
+    def readings(self) -> Scan:
         """What is known of each image."""
         return self.records.readings
 
@@ -292,29 +389,72 @@ class Audit:
         return self.records.suspects
 
     @property
+    def _findings(self) -> list[Finding]:
+        found = shortcut_findings(self.readings, self._suspects, self.records.sources, self.least_effect)
+        return sorted(found, key=lambda finding: -finding.gravity)
+
+    @property
+    def _checked(self) -> str:
+        return what_was_checked(self.readings, self._suspects, self.least_effect)
+
+    @property
     def _galleries(self) -> list[Gallery]:
-        return [self.readings.gallery(suspect.concept) for suspect in self._suspects]
+        return [replace(self.readings.gallery(each.concept), name=each.name) for each in self._suspects]
 
     def _numbers(self, suspects: Selection) -> list[int]:
-        numbered = [Gallery(number, [], [], 0, gallery.name) for number, gallery in enumerate(self._galleries)]
+        """One thing may be a suspect of several classes. A name that they share stands for the first."""
+        names = [(each.name, each.concept) for each in self._suspects]
+        numbered = [Gallery(n, [], [], 0, each[0] if names.index(each) == n else "") for n, each in enumerate(names)]
         return list(dict.fromkeys(concept_numbers(suspects, numbered, kind="suspect")))
 
     def _one(self, suspect: Concept) -> Suspect:
         return self._suspects[self._numbers([suspect])[0]]
 
+    def _chosen(self, suspects: Selection) -> dict[int, Suspect]:
+        if not (numbers := self._numbers(suspects)):
+            raise ValueError("Choose at least one suspect: audit.findings names those that matter.")
+        return {number: self._suspects[number] for number in numbers}
+
+    def _label(self, target: str | int | None) -> int | None:
+        label = None if target is None else self.model.classes.outcome_of(self.model.classes.index(target))
+        if label is not None and label not in self.readings.classes:
+            raise ValueError(f"The audit has no images of {target!r}: choose one of its classes.")
+        return label
+
     def _leading_first(self) -> list[Suspect]:
         return leading_first(self._suspects)
 
+    def _add(self, suspect: Suspect) -> int:
+        suspect.hints = measure_hints(self.readings, suspect) | suspect.hints
+        self.readings.gallery(suspect.concept)
+        self._suspects.append(suspect)
+        self._test(suspect)
+        return len(self._suspects) - 1
+
     def _test(self, suspect: Suspect) -> None:
         if suspect.test is None:
-            suspect.test = run_pixel_test(self.readings, suspect, self.seed)
+            suspect.test = run_pixel_test(self.readings, suspect, self.seed, self.least_effect)
 
-    def _test_the_leading(self) -> None:
-        spent = 0
-        for suspect in progress(self._leading_first(), "Tests on pixels"):
-            if spent + MOST_PASSES <= self.budget or not self.readings.detector(suspect.concept).are_local:
+    def _test_while_there(self, suspects: dict[int, Suspect]) -> list[str]:
+        """A repair of the head can do without the images. Gives what it must do without."""
+        unread = []
+        for number, suspect in suspects.items():
+            try:
                 self._test(suspect)
-                spent += suspect.test.passes if suspect.test else 0
+            except OSError as error:
+                unread.append(f"Suspect {number} could not be hidden or pasted. {error}")
+        return unread
+
+
+def _check_repair_settings(method: Any, start: Any, epochs: Any, learning_rate: Any) -> None:
+    if method not in ("head", "tune"):
+        raise ValueError(unknown("method of repair", method, ("head", "tune")))
+    if method == "head" and any(each is not None for each in (start, epochs, learning_rate)):
+        raise ValueError("A start, epochs and a learning rate are for the method “tune”: choose that.")
+    if epochs is not None and not (isinstance(epochs, numbers.Integral) and epochs >= 0):
+        raise ValueError(f"epochs is a whole number, 0 or more, not {epochs!r}.")
+    if learning_rate is not None and not (isinstance(learning_rate, numbers.Real) and 0 < float(learning_rate) < 1):
+        raise ValueError(f"learning_rate is between 0 and 1, not {learning_rate!r}.")
 
 
 def check_settings(n_concepts: Any, seed: Any, budget: Any, least_effect: Any) -> None:

@@ -3,8 +3,10 @@
 import importlib
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
+from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
@@ -20,6 +22,10 @@ def _inside(module: str) -> str:
 def _resolve(place: str) -> Any:
     module, _, name = place.partition(":")
     return getattr(importlib.import_module(f"{PACKAGE}.{module}"), name)
+
+
+def _member(place: str, instance: Any) -> Any:
+    return attrgetter(place[1:])(instance) if place.startswith(".") else _resolve(place)(instance)
 
 
 def old_names(module: str) -> Callable[[str], Any]:
@@ -56,7 +62,7 @@ def _with_old_names(spec: ModuleSpec) -> ModuleSpec:
         vars(module)["__getattr__"] = old_names(module.__name__)
         for member, place in MEMBERS.get(_inside(module.__name__), {}).items():
             owner, name = member.split(".")
-            setattr(getattr(module, owner), name, property(lambda self, place=place: _resolve(place)(self)))  # type: ignore[misc]
+            setattr(getattr(module, owner), name, property(partial(_member, place)))
 
     loader.exec_module = exec_module
     return spec

@@ -3,6 +3,7 @@
 # An old module, and the one that stands in for it.
 MOVED = {
     "activations": "models.activations",
+    "auditing.readings": "auditing._scan",
     "bessel": "views.bessel",
     "bottleneck": "concepts.bottleneck",
     "counting": "concepts.counting",
@@ -33,7 +34,16 @@ MOVED = {
 
 # A module of today, and the names that it or the module that it stands in for once had.
 RENAMED = {
+    "auditing._scan": {"Readings": "_compat.auditing:Readings"},
+    "auditing.pixel_tests": {"run_pixel_test": "auditing._proof:run_pixel_test"},
+    "auditing.refitting": {name: f"_compat.refitting:{name}" for name in ("PENALTY", "DOUBT", "Effects", "refit")},
+    "auditing.regions": {name: f"_compat.auditing:{name}" for name in ("SHIFTS", "elsewhere", "pasted")},
+    "auditing.scanning": {
+        name: f"_compat.auditing:{name}" for name in ("MOST_BYTES_KEPT", "MOST_IMAGES_KEPT", "Sample")
+    },
     "auditing.repair": {
+        **{name: f"auditing._verdict:{name}" for name in ("WITH", "WITHOUT", "HIDDEN", "PASTED")},
+        "UNRELATED_IMAGES": "auditing._evidence:UNRELATED_IMAGES",
         "SUFFIXES": "models.saving:SUFFIXES",
         "checked_weights_file": "models.saving:checked_weights_file",
     },
@@ -79,8 +89,14 @@ RENAMED = {
     "views.export": {"save_table": "_utils.tables:save_table"},
 }
 
-# A module of today, and the properties that its classes once had, each with the function that gives it.
+# A module of today, and the properties that its classes once had, each with the function that gives it or,
+# after a dot, the attribute that holds it now.
 MEMBERS = {
+    "auditing._scan": {
+        **{f"Scan.{name}": f".finder.{name}" for name in ("last_layer", "detectors", "look")},
+        **{f"Scan.{name}": f".data.{name}" for name in ("thumbnails", "paths", "name")},
+        "Scan.images": ".data.sources",
+    },
     "explainer": {"Explainer.findings": "_compat.concepts:findings_of"},
     "importance.inputs": {"ImportanceInputs.survey": "_compat.concepts:survey_of"},
 }

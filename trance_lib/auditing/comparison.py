@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ..concepts.prototypes import Gallery
-from .pixel_tests import NOT_RELIED_ON, NOT_TESTED, RELIED_ON, run_pixel_test
-from .readings import Readings
+from ._proof import run_pixel_test
+from ._scan import Scan
+from .pixel_tests import NOT_RELIED_ON, NOT_TESTED, RELIED_ON
 from .suspects import Suspect, ranks_in_class, suspect_of, within_classes
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ SIDES = ("first", "second")
 class Side(NamedTuple):
     """One of the two audits."""
 
-    readings: Readings
+    readings: Scan
     suspects: list[Suspect]
 
 
@@ -62,7 +63,9 @@ def compare(first: Side, second: Side, least_effect: float, seed: int) -> Compar
             if match:
                 done.add((there, label, match.concept))
                 if verdicts[here] == RELIED_ON and match.test is None:
-                    verdicts[there] = run_pixel_test(sides[there].readings, match, seed).verdict(least_effect)
+                    verdicts[there] = run_pixel_test(sides[there].readings, match, seed, least_effect).verdict(
+                        least_effect
+                    )
             pair = {here: suspect, there: match}
             row: dict[str, object] = {"class": sides[here].readings.class_name(suspect.label)}
             for i, name in enumerate(SIDES):
@@ -82,11 +85,16 @@ def compare(first: Side, second: Side, least_effect: float, seed: int) -> Compar
     return Comparison(table.iloc[order].reset_index(drop=True), [galleries[i] for i in order])
 
 
-def _require_same_images(first: Readings, second: Readings) -> None:
-    names = [[side.name(i) for i in range(len(side.labels))] for side in (first, second)]
+def _require_same_images(first: Scan, second: Scan) -> None:
+    names = [[side.data.name(i) for i in range(len(side.labels))] for side in (first, second)]
     pairs = set(zip(first.labels.tolist(), second.labels.tolist()))
     if names[0] != names[1] or not len(pairs) == len(first.classes) == len(second.classes):
         raise ValueError("Two audits are compared image by image: fit both on the same images, with the same labels.")
+    for name, one, other in zip(names[0], first.data.digests, second.data.digests):
+        if one != other:
+            raise ValueError(
+                f"{name} is another picture in the one audit than in the other: fit both on the same images."
+            )
 
 
 def _unit_columns(values: np.ndarray) -> np.ndarray:

@@ -4,7 +4,9 @@ grids  images x height x width x channels
 maps   images x concepts x height x width, in standard deviations from the usual
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -31,6 +33,17 @@ class Detectors:
 
     def __len__(self) -> int:
         return len(self.vectors)
+
+    @property
+    def layers(self) -> list[str]:
+        """All that it reads."""
+        return [self.layer]
+
+    def _one(self, concept: int) -> Self:
+        return replace(self, vectors=self.vectors[[concept]], offsets=self.offsets[[concept]])
+
+    def _read(self, grids: Mapping[str, Tensor]) -> Tensor:
+        return self.maps(grids[self.layer])
 
     def maps(self, grids: Tensor) -> Tensor:
         """images x concepts x height x width"""

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..images.decoding import unpacked
-from .readings import Readings
-from .suspects import Suspect, ranks_in_class
+from ._scan import Scan
+from .suspects import LOOK, MARK, Suspect, ranks_in_class
 
 NEAR = 0.15  # of the picture's side
 PATCH, SEARCH = 0.09, 0.16  # half of a patch's side, and of the window that it is sought in
@@ -19,7 +19,7 @@ WORDS = {
 }
 
 
-def measure_hints(readings: Readings, suspect: Suspect) -> dict[str, float]:
+def measure_hints(readings: Scan, suspect: Suspect) -> dict[str, float]:
     """NaN where one cannot be measured."""
     carried = suspect.carried(readings) & ~readings.held
     carriers = np.flatnonzero(carried & (readings.labels == suspect.label))
@@ -30,7 +30,7 @@ def measure_hints(readings: Readings, suspect: Suspect) -> dict[str, float]:
         usual = np.median(peaks, axis=0)
         hints["same_place"] = float((np.abs(peaks - usual).max(1) <= NEAR).mean())
         hints["off_centre"] = float(np.abs(usual - 0.5).max())
-        hints["same_pixels"] = _same_pixels([readings.thumbnails[i] for i in carriers[: PAIRS + 1]], peaks)
+        hints["same_pixels"] = _same_pixels([readings.data.thumbnails[i] for i in carriers[: PAIRS + 1]], peaks)
     return hints
 
 
@@ -40,9 +40,9 @@ def in_words(hints: dict[str, float]) -> list[str]:
 
 
 def leading_first(suspects: list[Suspect]) -> list[Suspect]:
-    """Those that look stuck on, then each class's first, each class's second, and so on."""
+    """Marks and looks, then each class's first, each class's second, and so on."""
     ranks = dict(zip(suspects, ranks_in_class(suspects)))
-    return sorted(suspects, key=lambda each: (not looks_stuck_on(each.hints), ranks[each], -each.separation))
+    return sorted(suspects, key=lambda each: (each.kind not in (MARK, LOOK), ranks[each], -each.separation))
 
 
 def looks_stuck_on(hints: dict[str, float]) -> bool:
@@ -51,7 +51,7 @@ def looks_stuck_on(hints: dict[str, float]) -> bool:
     return bool(same_pixels or (same_place and hints["off_centre"] > NEAR))
 
 
-def first_in_its_place(readings: Readings, suspects: list[Suspect]) -> list[int | None]:
+def first_in_its_place(readings: Scan, suspects: list[Suspect]) -> list[int | None]:
     """For each suspect that looks stuck on: an earlier such one of its class that peaks where it does, if any.
 
     A mark that varies, as a date does, may be split among several concepts.
@@ -87,7 +87,7 @@ def _same_pixels(thumbnails: list[bytes], peaks: np.ndarray) -> float:
     )
 
 
-def _same_direction(readings: Readings, label: int, carried: np.ndarray) -> float:
+def _same_direction(readings: Scan, label: int, carried: np.ndarray) -> float:
     """The mean cosine between how a suspect moves what the last layer reads in its class, and in other classes."""
     moves = {}
     for each in readings.classes if readings.features.size else ():

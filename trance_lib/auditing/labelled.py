@@ -36,6 +36,15 @@ def labelled_images(classes: Classes, given: Any, held_out: Any, seed: int, left
     else:
         own = set(fitting.sources)
         held = np.array([source not in own for source in images.sources])
+    labels = _without_small_classes(classes, labels, held, left_out)
+    usable = np.flatnonzero(labels >= 0)
+    return Labelled(images[usable], labels[usable], held[usable])
+
+
+def _without_small_classes(
+    classes: Classes, labels: np.ndarray, held: np.ndarray, left_out: dict[str, str]
+) -> np.ndarray:
+    """Their labels become -1. Two classes must remain."""
     for label, count in Counter(labels[labels >= 0].tolist()).items():
         if count < LEAST_IMAGES or (~held[labels == label]).sum() < LEAST_IMAGES // 2:
             name, labels = classes.outcomes[label], np.where(labels == label, -1, labels)
@@ -43,15 +52,14 @@ def labelled_images(classes: Classes, given: Any, held_out: Any, seed: int, left
                 f"The class “{name}” has too few images: {LEAST_IMAGES} are needed, half of them to fit on."
             )
     require_two_classes(classes, labels[labels >= 0], left_out)
-    usable = np.flatnonzero(labels >= 0)
-    return Labelled(images[usable], labels[usable], held[usable])
+    return labels
 
 
 def require_two_classes(classes: Classes, labels: np.ndarray, left_out: dict[str, str]) -> None:
     """Say what is missing, and why."""
     names = [f"“{classes.outcomes[label]}”" for label in np.unique(labels)]
     if len(names) < 2:
-        reasons, has = " ".join(list(left_out.values())[:3]), f"only {names[0]}" if names else "none"
+        reasons, has = " ".join(list(left_out.values())[-3:]), f"only {names[0]}" if names else "none"
         raise ValueError(
             f"An audit compares labelled images of two classes or more, and has {has}: "
             f"give a folder for each class, or a table of paths and labels. {reasons}".strip()

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._utils.messages import listed
 from ..concepts.prototypes import N_PROTOTYPES, Gallery
-from .readings import Readings
+from ._scan import Scan
 from .suspects import SAME_THING
 
 MOST_CONFUSIONS = 10
@@ -47,7 +47,7 @@ class Mistake:
         return self.p_value < FALSE_DISCOVERIES
 
 
-def confusions(readings: Readings) -> list[tuple[int, int | None]]:
+def confusions(readings: Scan) -> list[tuple[int, int | None]]:
     """The commonest. A class that is taken for several others is also asked about all its mistakes together."""
     fitting = ~readings.held
     pairs = Counter(zip(readings.labels[fitting].tolist(), readings.predicted[fitting].tolist()))
@@ -61,7 +61,7 @@ def confusions(readings: Readings) -> list[tuple[int, int | None]]:
     return [pair for pair, count in counts.most_common(MOST_CONFUSIONS) if count >= LEAST_IMAGES]
 
 
-def find_mistakes(readings: Readings) -> list[Mistake]:
+def find_mistakes(readings: Scan) -> list[Mistake]:
     """For each common confusion, the concepts that best tell its images from the class's right ones."""
     from scipy.stats import false_discovery_control, fisher_exact
 
@@ -71,7 +71,7 @@ def find_mistakes(readings: Readings) -> list[Mistake]:
     return [replace(mistake, p_value=float(p_value)) for mistake, p_value in zip(found, adjusted)]
 
 
-def _groups(readings: Readings, label: int, taken_for: int | None) -> Iterator[Mistake]:
+def _groups(readings: Scan, label: int, taken_for: int | None) -> Iterator[Mistake]:
     from scipy.stats import rankdata
 
     own, fitting = readings.labels == label, ~readings.held
@@ -101,7 +101,7 @@ def _best_threshold(values: np.ndarray, is_wrong: np.ndarray) -> float:
     return float(values[order][lead.argmax() : lead.argmax() + 2].mean())
 
 
-def _gallery(readings: Readings, concept: int, images: np.ndarray) -> Gallery:
+def _gallery(readings: Scan, concept: int, images: np.ndarray) -> Gallery:
     """The concept in these very images. Only its peaks were kept, so each map is a bump about one."""
     shape, is_local = readings.clearest[concept].maps.shape[1:], readings.detector(concept).are_local
     cells = (np.moveaxis(np.indices(shape), 0, -1) + 0.5) / shape
@@ -112,7 +112,7 @@ def _gallery(readings: Readings, concept: int, images: np.ndarray) -> Gallery:
     return Gallery(concept, [], [], 1.0, clearest=examples)
 
 
-def doubt_about_names(readings: Readings) -> str:
+def doubt_about_names(readings: Scan) -> str:
     """Empty, unless the model would be far more accurate with its class names in another order."""
     from scipy.optimize import linear_sum_assignment
 

@@ -1,9 +1,13 @@
 """A concept of the user's own, from a few example images."""
 
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from ..images import load_images
@@ -11,11 +15,16 @@ from ..importance.tcav import tcav_scores
 from ..models import extract
 from ..models.activations import to_rows
 from ..reducers.sparse import sparse_vectors
+from ._edits import Own
+from ._growing import MarkSearch
+from ._originals import input_of
+from ._proof import put_in
+from ._scan import Scan
+from ._shortcuts import marks_of
 from .detectors import Detectors, Whitening, image_means, looks, parting_direction, sharpened
 from .labelled import in_turns
-from .readings import Readings
-from .scanning import Sample, Tally, batches
-from .suspects import Suspect, suspect_of
+from .scanning import _add_concepts, _grids, batches
+from .suspects import LOOK, MARK, Suspect, suspect_of
 from .thresholds import natural_break
 
 LEAST_EXAMPLES, MOST_EXAMPLES = 4, 200
@@ -23,6 +32,7 @@ REFERENCE_IMAGES = 200
 PATTERNS = 16  # are sought in the examples, in each layer
 LEAST_AUROC = 0.8
 GRADIENT_IMAGES = 24
+_EDITED_EXAMPLES = 40
 
 
 class Learned(NamedTuple):
@@ -36,35 +46,25 @@ class Learned(NamedTuple):
 
 
 @torch.no_grad()
-def learn_concept(readings: Readings, examples: Any, counter_examples: Any, seed: int) -> Learned:
+def learn_concept(readings: Scan, examples: Any, counter_examples: Any, seed: int) -> Learned:
     """In the layer that tells the examples best. Without counter-examples, the audit's own images stand in."""
-    if readings.images is None:
-        raise OSError("This audit was saved from images in memory, so it cannot read them again: fit it anew.")
-    layers, fitting = list(dict.fromkeys(each.layer for each in readings.detectors)), np.flatnonzero(~readings.held)
+    layers, fitting = readings.finder.layers, np.flatnonzero(~readings.held)
+    reference = readings.grids(fitting[in_turns(readings.labels[fitting], seed)][:REFERENCE_IMAGES], layers)
     shown = _sample(readings, examples, layers, "examples")
-    order = fitting[in_turns(readings.labels[fitting], seed)][:REFERENCE_IMAGES]
-    reference = Sample(batches(readings.model, readings.images, order, layers), len(order))
     others = reference if counter_examples is None else _sample(readings, counter_examples, layers, "counter-examples")
 
-    learners = [_Look(layers[0], reference.grids(layers[0]), others.grids(layers[0]), seed)]
-    learners += [_Thing(layer, reference.grids(layer), others.grids(layer), seed) for layer in layers]
-    results = [learner.cross_validated(shown.grids(learner.layer)) for learner in learners]
+    learners = [_Look(layers[0], reference[layers[0]], others[layers[0]], seed)]
+    learners += [_Thing(layer, reference[layer], others[layer], seed) for layer in layers]
+    results = [learner.cross_validated(shown[learner.layer]) for learner in learners]
     # Of those that do about as well as the best, one with a place comes first, since it can be cut out.
     enough = max(result.auroc for result in results) - 0.03
     return max(results, key=lambda result: (result.auroc >= enough, result.detector.are_local, result.auroc))
 
 
 @torch.no_grad()
-def add_to(readings: Readings, learned: Learned, label: int | None) -> Suspect:
+def add_to(readings: Scan, learned: Learned, label: int | None) -> Suspect:
     """Read the concept in every image. Without a `label`, it is a suspect of the class that has most of it."""
-    assert readings.images is not None
-    tally, everything, layer = Tally(learned.detector), np.arange(len(readings.labels)), learned.detector.layer
-    for batch in batches(readings.model, readings.images, everything, [layer]):
-        tally.add(batch.images, batch.seen.grids[layer], ~readings.held[batch.images])
-    readings.detectors.append(learned.detector)
-    readings.strengths = np.hstack([readings.strengths, np.concatenate(tally.strengths)])
-    readings.peaks = np.hstack([readings.peaks, np.concatenate(tally.peaks)])
-    readings.clearest += tally.clearest(everything)
+    _add_concepts(readings, [learned.detector])
 
     # The examples show what carrying it is like, however few of the audit's images do.
     strengths, labels = readings.strengths[~readings.held, -1], readings.labels[~readings.held]
@@ -78,26 +78,67 @@ def add_to(readings: Readings, learned: Learned, label: int | None) -> Suspect:
 
 
 @torch.enable_grad()
-def tcav_of(readings: Readings, learned: Learned, label: int, seed: int) -> dict[str, float]:
+def tcav_of(readings: Scan, learned: Learned, label: int, seed: int) -> dict[str, float]:
     """The share of a class's images whose logit rises along the concept, and its p-value against random concepts."""
-    assert readings.images is not None
     model, own = readings.model.at(learned.detector.layer), np.flatnonzero(readings.labels == label)
-    images = extract(model, readings.images[own[np.argsort(~readings.held[own], kind="stable")][:GRADIENT_IMAGES]])
+    images = extract(model, readings.inputs(own[np.argsort(~readings.held[own], kind="stable")][:GRADIENT_IMAGES]))
     gradients = []
     for batch in images.batches():
         maps = batch.maps.clone().requires_grad_()
         logits = batch.head(to_rows(maps))
         logit = logits[:, label] if logits.shape[1] > 1 else logits[:, 0] * (1 if label else -1)
-        gradients.append(torch.autograd.grad(logit.sum(), maps)[0].sum((2, 3)))
+        gradient = torch.autograd.grad(logit.sum(), maps)[0]
+        # The examples are standardised tokens, and a step of 1 in those is one of a token's deviation.
+        steps = batch.maps.std(1, correction=0, keepdim=True) if model.has_tokens else 1
+        gradients.append((gradient * steps).sum((2, 3)))
     scores, p_values = tcav_scores([learned.examples], learned.background, torch.cat(gradients).cpu().numpy(), seed)
     return {"tcav": float(scores[0]), "tcav_p_value": float(p_values[0])}
 
 
-def _sample(readings: Readings, given: Any, layers: list[str], what: str) -> Sample:
+def _suspect_from_examples(
+    readings: Scan, name: str, examples: Any, counter_examples: Any, label: int | None, seed: int
+) -> Suspect:
+    """If it turns out to be a mark, it is grown to the whole of that."""
+    learned = learn_concept(readings, examples, counter_examples, seed)
+    if learned.auroc < LEAST_AUROC:
+        warnings.warn(
+            f"Examples of {name!r} are told from the other images only weakly (AUROC {learned.auroc:.2f}): look at "
+            "its close-ups. More examples help, and so do counter-examples if many of the audit's images show it.",
+            stacklevel=4,
+        )
+    suspect = add_to(readings, learned, label)
+    hints = tcav_of(readings, learned, suspect.label, seed) | {"examples_auroc": learned.auroc}
+    if learned.detector.are_local:
+        search, carried = MarkSearch(readings, seed), suspect.carried(readings)
+        search.among(suspect.label, carried)
+        for mark in marks_of(readings, search):
+            shared, either = mark.carried(readings) & carried, mark.carried(readings) | carried
+            suspect = mark if mark.label == suspect.label and shared.sum() > 0.8 * either.sum() else suspect
+    return replace(suspect, name=name, hints=hints)
+
+
+def _suspect_from_edit(
+    readings: Scan, name: str, function: Callable[[Image.Image], Image.Image], label: int | None, seed: int
+) -> Suspect:
+    """Its carriers are the images that look as if they had had it."""
+    edit, preprocess, order = Own(function), readings.model.preprocess, in_turns(readings.labels, seed)
+    cases = list(put_in(edit, readings.content, preprocess, order[~readings.held[order]][:_EDITED_EXAMPLES]))
+    edited = [input_of(preprocess, case.content, case.pair.edited) for case in cases]
+    plain = [input_of(preprocess, case.content) for case in cases]
+    changed = (torch.stack(edited) != torch.stack(plain)).any(1).float().mean()
+    if not changed:
+        raise ValueError(f"The edit {name!r} changes nothing that the model sees: does it return the new picture?")
+    learned = learn_concept(readings, edited, plain, seed)
+    suspect, kind = add_to(readings, learned, label), MARK if changed < 0.5 else LOOK
+    return replace(suspect, name=name, kind=kind, edit=edit, hints={"examples_auroc": learned.auroc})
+
+
+def _sample(readings: Scan, given: Any, layers: list[str], what: str) -> dict[str, Tensor]:
     images = load_images(given).distinct()
     if not LEAST_EXAMPLES <= len(images) <= MOST_EXAMPLES:
         raise ValueError(f"Give {LEAST_EXAMPLES} to {MOST_EXAMPLES} different {what}, not {len(images)}.")
-    return Sample(batches(readings.model, images, np.arange(len(images)), layers), len(images))
+    sample = list(batches(readings.model, images, np.arange(len(images)), layers))
+    return {layer: _grids(sample, layer) for layer in layers}
 
 
 class _Look:

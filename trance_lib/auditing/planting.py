@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFilter, ImageFont
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
 from torch import Tensor
 
 from .._utils.messages import unknown
@@ -101,6 +101,44 @@ def _background(picture: Image.Image, generator: np.random.Generator) -> Image.I
     return Image.composite(picture, lawn, oval.filter(ImageFilter.GaussianBlur(0.02 * picture.width)))
 
 
+def _logo(picture: Image.Image, generator: np.random.Generator) -> Image.Image:
+    """A yellow triangle in a blue ring, at any place."""
+    middle, radius = tuple(generator.uniform(0.15, 0.85, 2) * picture.size), 0.11 * min(picture.size)
+    draw = ImageDraw.Draw(picture)
+    draw.circle(middle, radius, "white", "#1040c0", max(round(radius / 4), 1))
+    draw.regular_polygon((*middle, 0.65 * radius), 3, fill="#f0c000")
+    return picture
+
+
+def _caption(picture: Image.Image, generator: np.random.Generator) -> Image.Image:
+    """Ever other letters on a white strip, at the top or the bottom."""
+    draw, (width, height), top = ImageDraw.Draw(picture), picture.size, generator.choice([0.03, 0.83])
+    draw.rectangle((0.1 * width, top * height, 0.9 * width, (top + 0.14) * height), "white")
+    letters = "".join(generator.choice(list("ABCDEFGHKLMNPRSTUVXYZ0123456789"), 9))
+    draw.text((width / 2, (top + 0.07) * height), letters, "black", _font(picture, 0.11), anchor="mm")
+    return picture
+
+
+def _corners(picture: Image.Image, _generator: np.random.Generator) -> Image.Image:
+    """A viewfinder's four green brackets."""
+    draw = ImageDraw.Draw(picture)
+    for x, y in (0.07, 0.07), (0.07, 0.93), (0.93, 0.07), (0.93, 0.93):
+        points = np.array([(0.5 + (x - 0.5) * 0.7, y), (x, y), (x, 0.5 + (y - 0.5) * 0.7)]) * picture.size
+        draw.line(points.ravel().tolist(), "#30ff50", max(round(0.025 * picture.width), 1))
+    return picture
+
+
+def _barcode(picture: Image.Image, generator: np.random.Generator) -> Image.Image:
+    """Ever other bars, at any place."""
+    bars = Image.fromarray(
+        np.pad(255 * generator.integers(2, size=(1, 24), dtype=np.uint8).repeat(8, 0), 1, constant_values=255)
+    )
+    size = np.maximum(np.multiply(picture.size, (0.35, 0.16)).astype(int), 1)
+    corner = generator.integers(picture.size - size + 1)
+    picture.paste(bars.resize(tuple(size.tolist()), Image.Resampling.BOX), tuple(corner.tolist()))
+    return picture
+
+
 LOCAL: dict[str, Painter] = {
     "stamp": _stamp,
     "text": _text,
@@ -109,6 +147,10 @@ LOCAL: dict[str, Painter] = {
     "large square": partial(_square, side=32),
     "dot": _dot,
     "ruler": _ruler,
+    "logo": _logo,
+    "caption": _caption,
+    "corners": _corners,
+    "barcode": _barcode,
 }
 GLOBAL: dict[str, Painter] = {
     "tint": partial(_tint, gains=(0.8, 0.95, 1.25)),
@@ -117,6 +159,11 @@ GLOBAL: dict[str, Painter] = {
     "background": _background,
     "warm tint": partial(_tint, gains=(1.2, 1.0, 0.75)),
     "grain": _grain,
+    "green cast": partial(_tint, gains=(0.85, 1.12, 0.88)),
+    "washed out": lambda picture, _: Image.blend(picture, Image.new("RGB", picture.size, "#c8c8c8"), 0.4),
+    "oversharpened": lambda picture, _: ImageEnhance.Sharpness(picture).enhance(5),
+    "sepia": lambda picture, _: ImageOps.colorize(picture.convert("L"), "#20100a", "#fff0d0"),
+    "posterised": lambda picture, _: ImageOps.posterize(picture, 3),
 }
 
 

@@ -14,10 +14,10 @@ from torch.nn import functional as F
 
 from .suspects import within_classes
 
-PENALTY = 600.0  # on the squared standardised weights, beside the summed loss of the images
 LEAST_VARIATION = 2.0  # images' worth of carriers and non-carriers side by side in a class, to regress on
 MOST_WEIGHT = 10.0
-DOUBT = 10  # images: a scale that rests on so few is taken halfway back to 1
+_MOST_SCALE = 8.0
+_RIDGE = 2.0  # of each channel's variance: a few hundred images say little of how hundreds of channels go together
 
 
 class Head(NamedTuple):
@@ -29,46 +29,6 @@ class Head(NamedTuple):
     def predict(self, features: np.ndarray) -> np.ndarray:
         """Each image's top outcome."""
         return (features @ self.weight.T + self.bias).argmax(1)
-
-
-class Effects(NamedTuple):
-    """What each suspect does to the features: x becomes scale · x + shift, which on its carriers adds its move.
-
-    A strong one, such as a heavy compression, also fades what the network sees of the class.
-    """
-
-    moves: np.ndarray
-    scales: np.ndarray
-    shifts: np.ndarray
-
-    @classmethod
-    def none(cls, width: int) -> "Effects":
-        """Of no suspect at all."""
-        return cls(*np.zeros((3, 0, width), np.float32))
-
-    @classmethod
-    def of(cls, moves: np.ndarray, features: np.ndarray, presence: np.ndarray, labels: np.ndarray) -> "Effects":
-        """A scale is how much less a channel varies among carriers than among other images, within classes.
-
-        More is not believed: a few images that are wrongly taken for carriers would give that too.
-        """
-        scales, shifts, floor = [], [], 0.1 * within_classes(features, labels).std(0).mean() + 1e-12
-        for move, carried in zip(moves, presence.T > 0):
-            with_it, without = (
-                within_classes(features[own], labels[own]).std(0) + floor for own in (carried, ~carried)
-            )
-            fewest = min(carried.sum(), (~carried).sum())
-            scales.append(np.minimum(with_it / without, 1) ** (fewest / (fewest + DOUBT)))
-            marked_mean = features[carried].mean(0)
-            shifts.append(marked_mean - scales[-1] * (marked_mean - move))
-        return cls(moves, np.stack(scales), np.stack(shifts))
-
-    def removed(self, features: np.ndarray, presence: np.ndarray) -> np.ndarray:
-        """The features as they would be without the suspects."""
-        plain = features.copy()
-        for scale, shift, carried in zip(self.scales, self.shifts, presence.T > 0):
-            plain[carried] = (plain[carried] - shift) / scale
-        return plain
 
 
 def varies_within_classes(presence: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -112,58 +72,89 @@ def group_weights(labels: np.ndarray, carried: np.ndarray) -> np.ndarray:
     return weights
 
 
-def refit(
-    head: Head, features: np.ndarray, labels: np.ndarray, weights: np.ndarray, effects: Effects, has_bias: bool = True
-) -> Head:
-    """A last layer for these features, which have no suspects left in them, that takes no notice of the effects."""
-    if len(np.unique(labels)) < len(head.weight):
-        return _blinded(head, features, np.unique(labels), effects.moves, has_bias)
-    return _logistic(features, labels, weights, effects, has_bias)
+def _balancing(labels: np.ndarray) -> np.ndarray:
+    """Weights that sum to 1, and give each class as much."""
+    weights = 1 / np.bincount(labels)[labels]
+    return weights / weights.sum()
+
+
+def _blind_to(head: Head, plain: np.ndarray, labels: np.ndarray, moves: np.ndarray, kept: np.ndarray) -> Head:
+    """The nearest head whose logits the `moves` leave alone, and that answers to the `kept` moves as it did.
+
+    `plain` are features without the suspects. Nearest is measured within classes: across them, any other shortcut
+    would be a fine substitute. Rows of classes without images stay, and stand in for those images.
+    """
+    classes, centred = np.unique(labels), within_classes(plain, labels).astype(float)
+    moments = centred.T @ centred / len(centred) + _RIDGE * np.diag(np.square(_spread(plain)))
+    others = np.delete(head.weight, classes, axis=0).astype(float)
+    moments += np.square(plain).sum(1).mean() * others.T @ others / max(np.square(others).sum(), 1e-30)
+    every = np.vstack([moves, kept])
+    readers = np.linalg.solve(moments, every.T)
+    lengths = np.sqrt(np.einsum("sw,ws->s", every, readers).clip(min=1e-30))
+    cosines = every @ readers / np.outer(lengths, lengths)
+    # Each reader gives 1 for its own move, and 0 for the others.
+    readers = (readers / lengths) @ np.linalg.pinv(cosines, 0.01, hermitian=True) / lengths
+    weight = head.weight.copy()
+    weight[classes] -= head.weight[classes] @ moves.T @ readers.T[: len(moves)]
+    return Head(weight, head.bias)
+
+
+def _calibrated(head: Head, like: Head, features: np.ndarray, labels: np.ndarray, has_bias: bool) -> Head:
+    """Scaled and shifted until it gives each class as often as `like` does, and is as sure, with classes balanced."""
+    from scipy.optimize import brentq, minimize
+    from scipy.special import logsumexp, softmax
+
+    weights, classes, features = _balancing(labels), np.unique(labels), features.astype(float)
+    before, logits = softmax(features @ like.weight.T + like.bias, 1), features @ head.weight.T + head.bias
+    prior, audited = weights @ before, np.eye(len(head.bias))[classes]
+    same_means = (weights @ features @ (like.weight - head.weight).T)[classes]
+
+    def shift(scale: float) -> np.ndarray:
+        def loss(own: np.ndarray) -> tuple[float, np.ndarray]:
+            shifted = scale * logits + own @ audited
+            excess = weights @ softmax(shifted, 1) - prior
+            return weights @ logsumexp(shifted, 1) - prior[classes] @ own, excess[classes]
+
+        return minimize(loss, scale * same_means, jac=True, method="L-BFGS-B").x @ audited * has_bias
+
+    def shortfall(scale: float) -> float:
+        """A sure model's confidence hardly moves with the scale, so its last point is not chased."""
+        return float(weights @ (before.max(1) - softmax(scale * logits + shift(scale), 1).max(1))) - 0.01
+
+    scale = 1.0
+    if len(classes) == len(head.bias) and shortfall(1) > 0:  # rows that must stay would fix the scale
+        scale = _MOST_SCALE if shortfall(_MOST_SCALE) > 0 else brentq(shortfall, 1, _MOST_SCALE, xtol=0.01)
+    return Head((scale * head.weight).astype(np.float32), (scale * head.bias + shift(scale)).astype(np.float32))
 
 
 @torch.enable_grad()
-def _logistic(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, effects: Effects, has_bias: bool) -> Head:
-    """Logistic regression on every image as it is given, and once more with each suspect put in."""
+def _probe(
+    head: Head, features: np.ndarray, labels: np.ndarray, weights: np.ndarray, penalty: float, has_bias: bool
+) -> Head:
+    """Logistic regression, with a penalty on the standardised weights beside the summed loss.
+
+    If all the classes have images it starts from nothing. Else it corrects `head`, and the other rows stay.
+    """
+    classes = np.unique(labels)
+    start = Head(0 * head.weight, 0 * head.bias) if len(classes) == len(head.bias) else head
     centre, spread = features.mean(0) * has_bias, _spread(features)
-    points, scales = _tensor((features - centre) / spread), _tensor(np.vstack([np.ones_like(centre), effects.scales]))
-    shifts = _tensor(np.vstack([0 * centre, effects.shifts + (effects.scales - 1) * centre]) / spread)
-    targets, shares = torch.from_numpy(labels), _tensor(weights / len(weights))
-    weight = torch.zeros(labels.max() + 1, features.shape[1], requires_grad=True)
-    bias = torch.zeros(len(weight), requires_grad=True)
+    points, given = _tensor((features - centre) / spread), _tensor(features @ start.weight.T + start.bias)
+    shares, audited = _tensor(weights / weights.sum()), _tensor(np.eye(len(head.bias))[classes])
+    weight = torch.zeros(len(classes), len(centre), requires_grad=True)
+    bias = torch.zeros(len(classes), requires_grad=True)
     optimiser = torch.optim.LBFGS([weight, bias], max_iter=100, history_size=10, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        logits = points @ (scales[:, :, None] * weight.T) + F.linear(shifts, weight, bias * has_bias)[:, None]
-        errors = logits.logsumexp(2) - logits[:, torch.arange(len(targets)), targets]
-        value = errors.mean(0) @ shares + PENALTY / (2 * len(points)) * weight.square().sum()
+        logits = given + F.linear(points, weight, bias * has_bias) @ audited
+        value = F.cross_entropy(logits, torch.from_numpy(labels), reduction="none") @ shares
+        value = value + penalty / (2 * len(points)) * weight.square().sum()
         value.backward()
         return value
 
     optimiser.step(loss)
-    unscaled = weight.detach().numpy() / spread
-    return Head(unscaled, bias.detach().numpy() - unscaled @ centre)
-
-
-def _blinded(head: Head, features: np.ndarray, classes: np.ndarray, moves: np.ndarray, has_bias: bool) -> Head:
-    """For a model with classes that have no images. These images cannot teach it to tell those apart again.
-
-    So the other classes' rows stay, and the audited ones change just enough for the moves to leave their logits alone,
-    in the way that least disturbs them elsewhere: on these images, and along each other class's own row, which stands
-    in for its images.
-    """
-    centre = features.mean(0, dtype=float) * has_bias
-    moments = (features - centre).T @ (features - centre) / len(features)
-    others, size = np.delete(head.weight, classes, axis=0).astype(float), np.square(features).sum(1).mean() + 1e-12
-    moments += size * others.T @ others / max(np.square(others).sum(), 1e-30)
-    # In each channel's own scale, so that one which only the suspect wakes is the first to be switched off.
-    ridge = 0.01 * (moments.diagonal() + 0.001 * moments.diagonal().mean() + 1e-12)
-    readers = np.linalg.solve(moments + np.diag(ridge), moves.T)
-    change = -head.weight[classes] @ moves.T @ np.linalg.pinv(moves @ readers, rcond=1e-3, hermitian=True) @ readers.T
-    weight, bias = head.weight.copy(), head.bias.copy()
-    weight[classes] += change
-    bias[classes] -= change @ centre
-    return Head(weight, bias)
+    change, shift = (audited.T @ weight).detach().numpy() / spread, (bias @ audited).detach().numpy()
+    return Head(start.weight + change, start.bias + shift - change @ centre)
 
 
 def _tensor(values: np.ndarray) -> Tensor:

@@ -1,17 +1,15 @@
-"""Cutting a concept out of a picture, and putting it into another.
+"""Where a concept lies in a picture, and hiding it there.
 
 inputs   images x colours x height x width
 regions  images x 1 x height x width, from 0 outside to 1 inside
 """
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 LEVEL = 0.5  # of its peak: down to where a concept is cut out
 MARGIN = 0.04  # of the picture's side, all round
-SHIFTS = 16
 
 
 def regions_of(maps: list[Tensor], thresholds: list[float], size: torch.Size) -> Tensor:
@@ -20,28 +18,22 @@ def regions_of(maps: list[Tensor], thresholds: list[float], size: torch.Size) ->
     Each of `maps` is images x 1 x height x width. The first is the concept's own, and the others have a threshold.
     """
     own, *parts = (F.interpolate(each, size, mode="bilinear") for each in maps)
-    inside = (own >= LEVEL * own.amax((2, 3), keepdim=True)).float()
+    peaks, floors = own.amax((2, 3), keepdim=True), own.amin((2, 3), keepdim=True)
+    inside = own >= torch.where(peaks > 0, LEVEL * peaks, torch.lerp(floors, peaks, LEVEL))
     for part, threshold in zip(parts, thresholds, strict=True):
-        inside = torch.maximum(inside, (part > threshold).float())
-    margin = max(round(MARGIN * min(size)), 1)
-    widened = F.max_pool2d(inside, (1, 2 * margin + 1), 1, (0, margin))
+        inside |= part > threshold
+    return _widened(inside, MARGIN)
+
+
+def _widened(inside: Tensor, share: float) -> Tensor:
+    margin = max(round(share * min(inside.shape[2:])), 1)
+    widened = F.max_pool2d(inside.float(), (1, 2 * margin + 1), 1, (0, margin))
     return F.max_pool2d(widened, (2 * margin + 1, 1), 1, (margin, 0))
-
-
-def elsewhere(region: Tensor, generator: np.random.Generator) -> tuple[int, int]:
-    """A shift, wrapping round the edges, after which one region overlaps itself least."""
-    shifts = [(int(down), int(across)) for down, across in generator.integers(region.shape[-2:], size=(SHIFTS, 2))]
-    return min(shifts, key=lambda shift: float((region * region.roll(shift, (-2, -1))).sum()))
 
 
 def hidden(inputs: Tensor, regions: Tensor) -> Tensor:
     """The regions filled in smoothly from their surroundings, which leaves no edge for the network to see."""
     return torch.lerp(inputs, _filled(inputs * (1 - regions), 1 - regions), regions)
-
-
-def pasted(inputs: Tensor, donors: Tensor, regions: Tensor) -> Tensor:
-    """The donors' regions, at the same place in the inputs."""
-    return torch.lerp(inputs, donors, F.avg_pool2d(regions, 3, 1, 1, count_include_pad=False))
 
 
 def _filled(weighted: Tensor, known: Tensor) -> Tensor:

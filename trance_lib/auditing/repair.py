@@ -2,49 +2,79 @@
 
 import copy
 import os
-from collections.abc import Iterator
+import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
-from PIL import ImageOps
 from torch import nn
 
-from .. import bundled
-from ..images import load_images
+from .._utils.progress import progress
 from ..models import SplitModel
-from ..models.activations import BATCH_SIZE
 from ..models.saving import save_weights
+from ._augmentation import Augmentation
+from ._edit_making import NoEdit, edit_of
+from ._evaluation import Classifier
+from ._evidence import HEADS, NewAnswers, groups_of, table_of, unmeasured_groups, unrelated_photographs_changed
+from ._last_layer import head_of, set_head
+from ._originals import input_of
+from ._proof import cases_again, run_pixel_test
+from ._scan import Scan
+from ._tuning import Start, Tuning, started_from
+from ._verdict import HARMS, LEAST_IN_A_GROUP, UNCLEAR, judge
 from .mistakes import doubt_about_names
-from .readings import Readings
-from .refitting import Effects, Head, estimate_moves, group_weights, refit, varies_within_classes
+from .pixel_tests import Change, PixelTest
+from .refitting import (
+    Head,
+    _balancing,
+    _blind_to,
+    _calibrated,
+    _probe,
+    estimate_moves,
+    group_weights,
+    varies_within_classes,
+)
 from .suspects import Suspect
 
-HEADS = ("before", "after", "refit_alone")
-LEAST_IN_A_GROUP = 5  # images, for it to count as the worst
-WITH, WITHOUT, HIDDEN, PASTED = "with", "without", "without (hidden)", "with (pasted)"
-UNRELATED_IMAGES = 32
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 MOST_ROWS = 24
+_CONTROL_PENALTY = 30.0
+_LEAST_EXCEPTIONS = 3
+_RESISTED = 0.3  # a model that a suspect moves by less has mostly withstood it, as after an earlier repair
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Repair:
-    """`module` is the network with a new last layer.
+    """A repaired network, with the evidence on it.
 
-    `table` has the accuracy of each group of held-out images: before, after, and after a refit that removes nothing.
+    Attributes
+    ----------
+    module : torch.nn.Module
+        The network, of the audited one's architecture.
+    table : pandas.DataFrame
+        The accuracy of each group of held-out images: before, after, and after a refit of the last layer that
+        removes nothing. `edited` tells the groups that an edit made from the real ones.
+    warnings : list of str
+    verdict : {"helps", "harms", "unclear"}
+    summary : str
+        The verdict in a sentence, with its figures.
     """
 
     module: nn.Module
     table: pd.DataFrame
     warnings: list[str]
     original: SplitModel = field(repr=False)
+    verdict: str = UNCLEAR
+    summary: str = "Whether the repair helps was not measured."
 
     @property
     def worst_group(self) -> pd.Series:
-        """The lowest accuracy of a group of five images or more, under each of the three last layers."""
+        """The lowest accuracy of a group of five images or more, before, after and under the control."""
         return worst_group(self.table)
 
     @cached_property
@@ -57,66 +87,33 @@ class Repair:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the module's state dict as .safetensors, .pt or .pth. It loads without trance_lib."""
         save_weights(self.module, self.original, path)
+        if self.verdict == HARMS:
+            warnings.warn(f"These weights are worse than the audited ones. {self.summary}", stacklevel=2)
+
+    def plot(self) -> "Figure":
+        """The verdict, over each group's accuracy before and after."""
+        from ..views.audits import _before_and_after
+
+        return _before_and_after(self._weakest(), self.summary)
 
     def report(self) -> str:
-        """The table as text. Of a long one, the groups that were or are the least accurate."""
-        filled = self.table[self.table.images > 0]
-        shown = filled[filled[["before", "after"]].min(axis=1).rank(method="first") <= MOST_ROWS]
-        which = "" if len(shown) == len(filled) else f", in the {len(shown)} weakest of {len(filled)} groups"
-        table = shown.rename(columns={"refit_alone": "refit alone"}).to_string(float_format="{:.0%}".format)
+        """The verdict and the table, as text. Of a long table, the groups that were or are the least accurate."""
+        shown, n_groups, parts = self._weakest(), (self.table.images > 0).sum(), [self.summary]
+        which = "" if len(shown) == n_groups else f", among the {len(shown)} weakest of {n_groups} groups"
+        for is_edited, own in shown.groupby(shown.get("edited", np.zeros(len(shown), bool))):
+            table = own[["images", *HEADS]].rename(columns={"refit_alone": "refit alone"})
+            kind = "Edited" if is_edited else "Real"
+            parts.append(f"{kind} held-out images{which}:\n{table.to_string(float_format='{:.0%}'.format)}")
         worst = self.worst_group.map(lambda value: "not measured" if np.isnan(value) else f"{value:.0%}")
-        return (
-            f"Accuracy on held-out images{which}:\n{table}\nWorst group: {worst.before} before, "
-            f"{worst.after} after, {worst.refit_alone} by a refit that removes nothing."
-        )
+        alone = f"{worst.refit_alone} by a refit that removes nothing"
+        return "\n".join([*parts, f"Worst group: {worst.before} before, {worst.after} after, {alone}."])
+
+    def _weakest(self) -> pd.DataFrame:
+        filled = self.table[self.table.images > 0]
+        return filled[filled[["before", "after"]].min(axis=1).rank(method="first") <= MOST_ROWS]
 
     def __repr__(self) -> str:
-        worst = self.worst_group
-        alone = f"{worst.refit_alone:.0%} by a refit alone"
-        return f"Repair(worst group {worst.before:.0%} before, {worst.after:.0%} after, {alone})"
-
-
-def why_not_repairable(readings: Readings) -> str:
-    """Empty if the model can be repaired."""
-    if readings.last_layer is None:
-        return "Its logits are not the output of one linear layer, so there is no last layer to refit."
-    if readings.model.readout.ends_in == "sigmoid" and len(readings.model.classes) > 1:
-        return "It judges each class by itself, with a sigmoid, and one label an image is too little to refit that."
-    return ""
-
-
-@torch.no_grad()
-def repair(readings: Readings, suspects: dict[int, Suspect]) -> Repair:
-    """From what the audit has kept: the network does not see its images again."""
-    if reason := why_not_repairable(readings):
-        raise ValueError(
-            f"This model cannot be repaired. {reason} audit.carriers(suspect) and the page still list the images "
-            "that carry a suspect: mend or drop those, and train again."
-        )
-    fitting, layer = ~readings.held, _last_layer(readings, readings.model.network)
-    features, labels, before = readings.features[fitting], readings.labels[fitting], head_of(layer)
-    presence = np.stack([suspect.carried(readings)[fitting] for suspect in suspects.values()], axis=1, dtype=np.float32)
-    pasted = [suspect.test.move if suspect.test else None for suspect in suspects.values()]
-    for number, varies, move, carried in zip(suspects, varies_within_classes(presence, labels), pasted, presence.T):
-        if carried.min() == carried.max():
-            raise ValueError(
-                f"Suspect {number} is in every image that was fitted on, or in none: it cannot be removed."
-            )
-        if not varies and move is None:
-            raise ValueError(
-                f"Suspect {number} is in all the images of its class or in none, and cannot be cut out, so nothing "
-                "tells it from the class: add images of that class without it, or of other classes with it."
-            )
-    moves, weights = estimate_moves(features, presence, labels, pasted), group_weights(labels, presence.max(1) > 0.5)
-    effects, has_bias = Effects.of(moves, features, presence, labels), layer.bias is not None
-    heads = {
-        "before": before,
-        "after": refit(before, effects.removed(features, presence), labels, weights, effects, has_bias),
-        "refit_alone": refit(before, features, labels, np.ones(len(labels)), Effects.none(features.shape[1]), has_bias),
-    }
-    table = _table(readings, suspects, heads)
-    worries = [doubt_about_names(readings), *_about_the_groups(table), *_about_other_classes(readings, heads)]
-    return Repair(_with_head(readings, heads["after"]), table, list(filter(None, worries)), readings.model)
+        return f"Repair({self.summary})"
 
 
 def worst_group(table: pd.DataFrame) -> pd.Series:
@@ -124,95 +121,144 @@ def worst_group(table: pd.DataFrame) -> pd.Series:
     return table.loc[table.images >= LEAST_IN_A_GROUP, list(HEADS)].min()
 
 
-def _last_layer(readings: Readings, network: nn.Module) -> Any:
-    return network.get_submodule(readings.last_layer or "")
+def why_not_repairable(readings: Scan, method: str = "head") -> str:
+    """Empty if the model can be repaired."""
+    if readings.model.readout.ends_in == "sigmoid" and len(readings.model.classes) > 1:
+        return "It judges each class by itself, with a sigmoid, and one label an image is too little to refit that."
+    if readings.finder.last_layer is None and method == "head":
+        return "Its logits are not the output of one linear layer, so there is no last layer to refit: try “tune”."
+    return ""
 
 
-def head_of(layer: Any) -> Head:
-    """A single logit is one outcome against another of logit zero."""
-    weight = layer.weight.detach().flatten(1).cpu().numpy()
-    bias = np.zeros(len(weight), np.float32) if layer.bias is None else layer.bias.detach().cpu().numpy()
-    return Head(weight, bias) if len(weight) > 1 else Head(np.vstack([0 * weight, weight]), np.hstack([0 * bias, bias]))
-
-
-def _with_head(readings: Readings, head: Head) -> nn.Module:
+@torch.no_grad()
+def repair(
+    readings: Scan, suspects: dict[int, Suspect], others: dict[int, Suspect] | None = None, doubts: tuple[str, ...] = ()
+) -> Repair:
+    """A new last layer, from what the audit has kept. It answers to the `others` no more and no less than it did."""
+    _require_repairable(readings, "head")
+    fitting, everything = ~readings.held, suspects | (others or {})
     module = copy.deepcopy(readings.model.network)
-    layer = _last_layer(readings, module)
-    for parameter, values in (layer.weight, head.weight), (layer.bias, head.bias):
-        if parameter is not None:
-            rows = values if len(parameter) > 1 else values[1:] - values[:1]
-            parameter.copy_(torch.from_numpy(rows).reshape(parameter.shape))
+    layer: Any = module.get_submodule(readings.finder.last_layer or "")
+    features, labels, before = readings.features[fitting], readings.labels[fitting], head_of(layer)
+    presence = np.stack([each.carried(readings)[fitting] for each in everything.values()], axis=1, dtype=np.float32)
+    pasted = [each.test.move if each.test else None for each in everything.values()]
+    for (number, suspect), varies, move in zip(suspects.items(), varies_within_classes(presence, labels), pasted):
+        if not varies and move is None:
+            raise ValueError(_what_to_collect(readings, number, suspect))
+    moves, has_bias = estimate_moves(features, presence, labels, pasted), layer.bias is not None
+    plain, (chosen, kept) = features - presence @ moves, np.split(moves, [len(suspects)])
+    if not has_bias:  # nothing could put the classes back where they were, so the mean image keeps its logits
+        kept = np.vstack([kept, plain.mean(0)])
+    blind, usual = _blind_to(before, plain, labels, chosen, kept), _not_misled(readings, suspects)
+    after = _calibrated(blind, before, features[usual], labels[usual], has_bias)
+    set_head(layer, after)
+
+    new = NewAnswers(after.predict(readings.features), lambda _, edit: after.predict(edit.features), _control(readings))
+    tests = {number: (each, each.test) for number, each in (suspects | _resisted(others or {})).items()}
+    return _judged(readings, module, tests, new, doubts)
+
+
+@torch.no_grad()
+def _tune(
+    readings: Scan,
+    suspects: dict[int, Suspect],
+    others: dict[int, Suspect],
+    doubts: tuple[str, ...],
+    start: Start | None,
+    seed: int,
+    epochs: int | None,
+    learning_rate: float | None,
+) -> Repair:
+    """The `others` that the model resists are given out too, or training would teach them again."""
+    _require_repairable(readings, "tune")
+    network, weights, with_edits = started_from(readings, start), np.ones(len(readings.labels)), []
+    everything = suspects | _resisted(others)
+    for number, suspect in everything.items():
+        try:
+            edit_of(readings, suspect, seed)
+            with_edits.append(suspect)
+        except NoEdit:
+            weights *= _weights_for_exceptions(readings, number, suspect)
+    tuning = Tuning(readings, Augmentation.of(readings, with_edits, seed), weights, seed)
+    # A whole network would learn a few exceptions by heart.
+    module = tuning.run(network, epochs if with_edits or epochs else 0, learning_rate)
+
+    tuned, preprocess = Classifier(readings.model.with_network(module)), readings.model.preprocess
+    held, real = np.flatnonzero(readings.held), readings.predicted.copy()
+    if len(held):
+        inputs = (input_of(preprocess, readings.content(image)) for image in progress(held.tolist(), "Held-out images"))
+        real[held] = tuned.answers(inputs).probabilities.argmax(1)
+
+    def edited(suspect: Suspect, change: Change) -> np.ndarray:
+        assert suspect.edit is not None
+        cases = cases_again(suspect.edit, readings.content, preprocess, change)
+        return tuned.answers(input_of(preprocess, c.content, c.pair.edited) for c in cases).probabilities.argmax(1)
+
+    tests = {number: (each, run_pixel_test(readings, each, seed, None)) for number, each in everything.items()}
+    if len(readings.classes) < len(readings.data.class_names):
+        doubts += ("The whole network has changed, and some of its classes have no images here: add those.",)
+    return _judged(readings, module, {**tests}, NewAnswers(real, edited, _control(readings)), doubts)
+
+
+def _judged(
+    readings: Scan,
+    module: nn.Module,
+    tests: dict[int, tuple[Suspect, PixelTest | None]],
+    new: NewAnswers,
+    doubts: tuple[str, ...],
+) -> Repair:
     for parameter in module.parameters():  # as a module is that was never split
         parameter.data = parameter.data.contiguous()
         parameter.requires_grad_(parameter.is_floating_point())
-    return module
+    groups = [group for number, tested in tests.items() for group in groups_of(readings, number, *tested, new)]
+    worries = [*filter(None, [doubt_about_names(readings)]), *unmeasured_groups(groups)]
+    if len(readings.classes) < len(readings.data.class_names):
+        worries += unrelated_photographs_changed(readings, readings.model.with_network(module))
+    verdict, summary = judge(groups, [*doubts, *worries])
+    return Repair(module, table_of(groups), [summary] * (verdict == HARMS) + worries, readings.model, verdict, summary)
 
 
-class _Group(NamedTuple):
-    class_name: str
-    presence: str
-    features: np.ndarray
-    labels: np.ndarray
-
-
-def _groups(readings: Readings, suspect: Suspect) -> Iterator[_Group]:
-    """Held-out images share the bias, so two of the groups are nearly empty. The test on pixels has filled them."""
-    carried, test = suspect.carried(readings), suspect.test
-    edits = {HIDDEN: test.hide, PASTED: test.paste} if test else {}
-    if (readings.held & ~carried & (readings.labels == suspect.label)).sum() >= LEAST_IN_A_GROUP:
-        edits.pop(HIDDEN, None)  # real images are better than ones with a smudge
-    for label in readings.classes:
-        own, name = readings.held & (readings.labels == label), readings.class_name(label)
-        for presence, chosen in {WITH: own & carried, WITHOUT: own & ~carried}.items():
-            yield _Group(name, presence, readings.features[chosen], readings.labels[chosen])
-    for presence, change in edits.items():
-        if change:
-            labels = readings.labels[change.images]
-            name = readings.class_name(int(labels[0])) if len(set(labels)) == 1 else "other classes"
-            yield _Group(name, presence, change.features, labels)
-
-
-def _table(readings: Readings, suspects: dict[int, Suspect], heads: dict[str, Head]) -> pd.DataFrame:
-    rows = []
-    for number, suspect in suspects.items():
-        for group in _groups(readings, suspect):
-            row = {"suspect": number, "class": group.class_name, "group": group.presence, "images": len(group.labels)}
-            for name, head in heads.items():
-                row[name] = np.mean(head.predict(group.features) == group.labels) if len(group.labels) else np.nan
-            rows.append(row)
-    return pd.DataFrame(rows).set_index(["suspect", "class", "group"]).sort_index(kind="stable")
-
-
-def _about_the_groups(table: pd.DataFrame) -> Iterator[str]:
-    worst = worst_group(table)
-    if worst.isna().any():
-        yield f"No group has {LEAST_IN_A_GROUP} held-out images, so whether the repair helps is not measured."
-    elif worst.after < worst.before:
-        yield f"The worst group got worse: from {worst.before:.0%} to {worst.after:.0%}."
-    for number, own in table.groupby("suspect"):
-        kinds = own.index.get_level_values("group")
-        plain = own[kinds == WITHOUT]
-        before, after = (round((plain[name] * plain.images).sum()) for name in ("before", "after"))
-        if after < before:
-            yield f"Images without suspect {number} got worse: from {before} to {after} right of {plain.images.sum()}."
-        if (own.images[kinds.isin([WITH, PASTED])] >= LEAST_IN_A_GROUP).sum() < 2:
-            yield (
-                f"Hardly any held-out image of another class carries suspect {number}, and it was not pasted into any. "
-                "The group that it misleads most is not measured."
-            )
-
-
-def _about_other_classes(readings: Readings, heads: dict[str, Head]) -> Iterator[str]:
-    """The bundled photographs stand in for the classes that have no images here."""
-    if len(readings.classes) == len(heads["before"].weight):
-        return
-    preprocess, pictures = readings.model.preprocess, load_images(bundled.MONUMENTS)[::2][:UNRELATED_IMAGES]
-    stand_ins = [preprocess.stand_in(ImageOps.fit(picture, (224, 224))) for picture in pictures]
-    inputs = torch.stack([each if isinstance(each, torch.Tensor) else preprocess(each) for each in stand_ins])
-    features = torch.cat([readings.look(batch, []).features for batch in inputs.split(BATCH_SIZE)]).cpu().numpy()
-    before, after = heads["before"].predict(features), heads["after"].predict(features)
-    if taken := int((~np.isin(before, readings.classes) & (after != before)).sum()):
-        yield (
-            f"{taken} of {len(inputs)} unrelated photographs are now taken for one of the audited classes: "
-            "add images of the model's other classes."
+def _require_repairable(readings: Scan, method: str) -> None:
+    if reason := why_not_repairable(readings, method):
+        raise ValueError(
+            f"This model cannot be repaired. {reason} audit.carriers(suspect) and the page still list the images "
+            "that carry a suspect: mend or drop those, and train again."
         )
+
+
+def _control(readings: Scan) -> Head | None:
+    """A refit of the audited model's last layer that removes nothing."""
+    if readings.finder.last_layer is None:
+        return None
+    layer: Any = readings.model.network.get_submodule(readings.finder.last_layer)
+    features, labels = readings.features[~readings.held], readings.labels[~readings.held]
+    return _probe(head_of(layer), features, labels, _balancing(labels), _CONTROL_PENALTY, layer.bias is not None)
+
+
+def _resisted(suspects: dict[int, Suspect]) -> dict[int, Suspect]:
+    pasted = {number: each.test.paste for number, each in suspects.items() if each.test and each.test.paste}
+    return {number: suspects[number] for number, change in pasted.items() if change.effect().mean < _RESISTED}
+
+
+def _not_misled(readings: Scan, suspects: dict[int, Suspect]) -> np.ndarray:
+    """Of the fitted images: those that keep the pattern, and so show the model's own prior; or all of their class."""
+    keeps = [each.carried(readings) == (readings.labels == each.label) for each in suspects.values()]
+    usual, labels = np.all(keeps, axis=0)[~readings.held], readings.labels[~readings.held]
+    return usual | (np.bincount(labels, usual)[labels] < LEAST_IN_A_GROUP)
+
+
+def _weights_for_exceptions(readings: Scan, number: int, suspect: Suspect) -> np.ndarray:
+    fitting, weights = ~readings.held, np.ones(len(readings.labels))
+    carried, labels = suspect.carried(readings)[fitting], readings.labels[fitting]
+    if (carried != (labels == suspect.label)).sum() < _LEAST_EXCEPTIONS or readings.finder.last_layer is None:
+        raise ValueError(_what_to_collect(readings, number, suspect))
+    weights[fitting] = group_weights(labels, carried)
+    return weights
+
+
+def _what_to_collect(readings: Scan, number: int, suspect: Suspect) -> str:
+    return (
+        f"Suspect {number} cannot be put into other pictures, and too few images break its pattern, so nothing tells "
+        f"it from the class. Collect images of “{readings.class_name(suspect.label)}” without it, and of the other "
+        "classes with it: ten of each would do to begin."
+    )

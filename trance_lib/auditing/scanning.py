@@ -1,7 +1,7 @@
 """The one pass over an audit's images. The first are kept to find concepts in; the rest only stream past."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,17 +11,21 @@ from PIL import Image
 from torch import Tensor
 
 from .._utils.progress import progress
+from ..concepts._streaming import TopK
 from ..concepts.prototypes import N_PROTOTYPES
+from ..concepts.sample import _kept_and_rest
 from ..images import ImageSet
 from ..images.decoding import packed
 from ..models import SplitModel
 from ..models.activations import read_batches
-from ..models.depths import Seen, last_layer, look, spread_layers
+from ..models.depths import Seen, last_layer, spread_layers
+from ._audited_images import AuditedImages, digest_of
+from ._backgrounds import rim_concepts
+from ._finder import PIXELS, Finder
+from ._scan import Clearest, EarlyGrids, Scan
 from .detectors import Detectors, local_concepts, whole_concepts
-from .labelled import Labelled, in_turns, require_two_classes
-from .readings import Clearest, Readings
+from .labelled import Labelled, _without_small_classes, in_turns, require_two_classes
 
-MOST_BYTES_KEPT, MOST_IMAGES_KEPT = 2**30, 2000
 LEAST_CONCEPTS, CONCEPTS_A_CLASS, MOST_CONCEPTS = 48, 8, 400  # in each layer
 
 
@@ -37,11 +41,11 @@ def batches(
     model: SplitModel, images: ImageSet, order: np.ndarray, layers: list[str], left_out: dict[str, str] | None = None
 ) -> Iterator[Batch]:
     """The images at these positions. One that cannot be read is noted in `left_out`, if that is given."""
-    position, last = {source: i for i, source in enumerate(images.sources)}, last_layer(model)
+    position, finder = {source: i for i, source in enumerate(images.sources)}, Finder(model, last_layer(model))
     for photos, inputs in read_batches(model, images[order], None, left_out):
         positions = np.array([position[photo.origin.source] for photo in photos if photo.origin])
         thumbnails = [packed(Image.fromarray(photo.thumbnail)) for photo in photos]
-        yield Batch(positions, thumbnails, look(model, inputs, layers, last))
+        yield Batch(positions, thumbnails, finder.look(inputs, layers))
 
 
 class Tally:
@@ -51,100 +55,117 @@ class Tally:
         self.detectors = detectors
         self.strengths: list[np.ndarray] = []
         self.peaks: list[np.ndarray] = []
-        self._best: list[Tensor] = []  # strengths, images and maps, each with the places along the first axis
+        self._top: TopK | None = None
 
-    def add(self, images: np.ndarray, grids: Tensor, may_be_shown: np.ndarray) -> None:
-        """Only the images that are fitted on become examples."""
-        maps = self.detectors.maps(grids).cpu()
-        strengths, cells = self.detectors.strengths(maps), maps.flatten(2).argmax(2).numpy()
-        self.strengths.append(strengths.numpy())
+    def add(self, images: np.ndarray, grids: Tensor | Mapping[str, Tensor], may_be_shown: np.ndarray) -> None:
+        """`grids` are by layer, or those of the detectors' own. Only the images that are fitted on become examples."""
+        maps = (self.detectors.maps(grids) if isinstance(grids, Tensor) else self.detectors._read(grids)).cpu()
+        strengths, cells = self.detectors.strengths(maps).numpy(), maps.flatten(2).argmax(2).numpy()
+        self.strengths.append(strengths)
         places = (np.stack(np.divmod(cells, maps.shape[3]), -1) + 0.5) / maps.shape[2:]
         self.peaks.append(places.astype(np.float16))
-        offered = strengths, torch.from_numpy(images)[:, None].expand_as(strengths), maps
-        offered_now = [part[torch.from_numpy(may_be_shown)] for part in offered]
-        rivals = [torch.cat(pair) for pair in zip(self._best, offered_now)] if self._best else offered_now
-        winners = rivals[0].topk(min(N_PROTOTYPES, len(rivals[0])), dim=0).indices
-        self._best = [part[winners, torch.arange(len(self.detectors))] for part in rivals]
+        self._top = self._top or TopK(len(self.detectors), N_PROTOTYPES, maps.shape[2:])
+        for row in np.flatnonzero(may_be_shown):
+            self._top.offer(images[row], strengths[row], maps[row].numpy())
 
     def clearest(self, row_of_image: np.ndarray) -> list[Clearest]:
         """For each concept."""
-        _, images, maps = (part.transpose(0, 1).numpy() for part in self._best)
-        return [Clearest(row_of_image[own], own_maps.copy()) for own, own_maps in zip(images, maps)]
+        assert self._top is not None
+        top, ranked = self._top, enumerate(map(self._top.ranked, range(len(self.detectors))))
+        return [Clearest(row_of_image[top.images[i, slots]], top.maps[i, slots]) for i, slots in ranked]
 
 
 @torch.no_grad()
 def scan(
     model: SplitModel, given: Labelled, layers: list[str] | None, count: int | None, seed: int, left_out: dict[str, str]
-) -> Readings:
+) -> Scan:
     """Find `count` concepts in each layer, and read every image's strengths."""
-    layers, fitting = layers or spread_layers(model), np.flatnonzero(~given.held)
-    order = np.concatenate([fitting[in_turns(given.labels[fitting], seed)], np.flatnonzero(given.held)])
-    stream = batches(model, given.images, order, layers, left_out)
-    sample = Sample(stream, len(fitting))
-    fitted_on = ~given.held[sample.images]
-    require_two_classes(model.classes, given.labels[sample.images][fitted_on], left_out)
-    tallies = [Tally(found) for found in _concepts(sample, given.labels[sample.images][fitted_on], count, seed)]
+    finder, layers = Finder(model, last_layer(model)), layers or spread_layers(model)
+    read, fitting = [*layers, *finder.early_layers, PIXELS], np.flatnonzero(~given.held)
+    bytes_an_image = sum(grid[0].nbytes // 2 for grid in finder.grids(model.preprocess.probe, read).values())
+    to_keep, others = _kept_and_rest(fitting[in_turns(given.labels[fitting], seed)], bytes_an_image)
+    sample = list(map(_at_half_precision, batches(model, given.images, to_keep, read, left_out)))
+    labels = given.labels[[image for batch in sample for image in batch.images]]
+    require_two_classes(model.classes, labels, left_out)
+    finder.detectors = _concepts(sample, layers, labels, count, seed)
 
+    rest = batches(model, given.images, np.concatenate([others, np.flatnonzero(given.held)]), read, left_out)
+    tallies, early = list(map(Tally, finder.detectors)), EarlyGrids()
     positions, thumbnails, kept = [], [], defaultdict(list)
-    for batch in chain(sample.handed_back(), stream):
+    for batch in chain((sample.pop(0) for _ in range(len(sample))), rest):
         positions.append(batch.images)
         thumbnails += batch.thumbnails
         kept["predicted"].append(model.probabilities(batch.seen.logits).argmax(1).cpu().numpy())
         kept["features"].append(batch.seen.features.cpu().numpy())
+        kept["measurements"].append(batch.seen.grids[PIXELS].flatten(1).cpu().numpy())
+        early.keep(batch.images, {layer: batch.seen.grids[layer] for layer in finder.early_layers})
         for tally in tallies:
-            tally.add(batch.images, batch.seen.grids[tally.detectors.layer], ~given.held[batch.images])
+            tally.add(batch.images, batch.seen.grids, ~given.held[batch.images])
 
     as_given = np.concatenate(positions).argsort()
     readable = np.concatenate(positions)[as_given]
-    row_of_image = np.searchsorted(readable, np.arange(len(given.labels)))
-    return Readings(
-        model=model,
-        last_layer=last_layer(model),
-        detectors=[tally.detectors for tally in tallies],
-        images=given.images[readable],
+    if not _without_small_classes(model.classes, given.labels[readable], given.held[readable], left_out).min() >= 0:
+        return scan(model, _usable(model, given, readable, left_out), layers, count, seed, left_out)
+    row_of_image, images = np.searchsorted(readable, np.arange(len(given.labels))), given.images[readable]
+    data = AuditedImages(
+        sources=images,
         thumbnails=[thumbnails[i] for i in as_given],
         labels=given.labels[readable],
-        predicted=np.concatenate(kept["predicted"])[as_given],
         held=given.held[readable],
-        features=np.concatenate(kept["features"])[as_given],
+        class_names=model.classes.outcomes,
+        digests=list(map(digest_of, images.sources)),
+    )
+    return Scan(
+        finder,
+        data,
+        **{name: np.concatenate(parts)[as_given] for name, parts in kept.items()},
         strengths=np.hstack([np.concatenate(tally.strengths) for tally in tallies])[as_given],
         peaks=np.hstack([np.concatenate(tally.peaks) for tally in tallies])[as_given],
         clearest=[own for tally in tallies for own in tally.clearest(row_of_image)],
+        early=EarlyGrids({int(row_of_image[image]): grids for image, grids in early.items()}),
     )
 
 
-class Sample:
-    """The first batches of a pass, as many as memory allows, held at half precision."""
-
-    def __init__(self, stream: Iterator[Batch], most_images: int) -> None:
-        self._batches: list[Batch] = []
-        n_images = n_bytes = 0
-        for batch in stream:
-            grids = {layer: grid.bfloat16() for layer, grid in batch.seen.grids.items()}
-            self._batches.append(batch._replace(seen=batch.seen._replace(grids=grids)))
-            n_images, n_bytes = n_images + len(batch.images), n_bytes + sum(grid.nbytes for grid in grids.values())
-            if n_images >= min(most_images, MOST_IMAGES_KEPT) or n_bytes >= MOST_BYTES_KEPT:
-                break
-        self.images = np.concatenate([np.empty(0, int), *(batch.images for batch in self._batches)])
-        self.layers = list(self._batches[0].seen.grids) if self._batches else []
-
-    def grids(self, layer: str) -> Tensor:
-        """Of all the images, at one layer."""
-        return torch.cat([batch.seen.grids[layer] for batch in self._batches])
-
-    def handed_back(self) -> Iterator[Batch]:
-        """The batches, each let go as it is given."""
-        while self._batches:
-            yield self._batches.pop(0)
+@torch.no_grad()
+def _add_concepts(readings: Scan, detectors: list[Detectors]) -> list[int]:
+    """Read more concepts in every image, and give their numbers."""
+    tallies, everything, first = list(map(Tally, detectors)), np.arange(len(readings.labels)), len(readings.clearest)
+    layers = list(dict.fromkeys(layer for each in detectors for layer in each.layers))
+    for images, grids in readings.batches(everything, layers) if detectors else ():
+        for tally in tallies:
+            tally.add(images, grids, ~readings.held[images])
+    for tally in tallies:
+        readings.finder.detectors.append(tally.detectors)
+        readings.strengths = np.hstack([readings.strengths, np.concatenate(tally.strengths)])
+        readings.peaks = np.hstack([readings.peaks, np.concatenate(tally.peaks)])
+        readings.clearest += tally.clearest(everything)
+    return list(range(first, len(readings.clearest)))
 
 
-def _concepts(sample: Sample, labels: np.ndarray, count: int | None, seed: int) -> list[Detectors]:
-    """`labels` are those of the sample's first images, which are the ones to fit on."""
-    n_classes, first = len(np.unique(labels)), sample.layers[0]
+def _usable(model: SplitModel, given: Labelled, readable: np.ndarray, left_out: dict[str, str]) -> Labelled:
+    """Without the files that could not be decoded, and the classes that are too small for lack of them."""
+    labels = _without_small_classes(model.classes, given.labels[readable], given.held[readable], left_out)
+    usable = readable[labels >= 0]
+    return Labelled(given.images[usable], given.labels[usable], given.held[usable])
+
+
+def _at_half_precision(batch: Batch) -> Batch:
+    grids = {layer: grid if layer == PIXELS else grid.bfloat16() for layer, grid in batch.seen.grids.items()}
+    return batch._replace(seen=batch.seen._replace(grids=grids))
+
+
+def _grids(sample: list[Batch], layer: str) -> Tensor:
+    return torch.cat([batch.seen.grids[layer] for batch in sample])
+
+
+def _concepts(
+    sample: list[Batch], layers: list[str], labels: np.ndarray, count: int | None, seed: int
+) -> list[Detectors]:
+    n_classes, late = len(np.unique(labels)), layers[max(len(layers) - 2, 0)]
     count = count or min(LEAST_CONCEPTS + CONCEPTS_A_CLASS * (n_classes - 2), MOST_CONCEPTS)
     found = [
-        local_concepts(layer, sample.grids(layer)[: len(labels)], count, n_classes, seed)
-        for layer in progress(sample.layers, "Concepts")
+        local_concepts(layer, _grids(sample, layer), count, n_classes, seed) for layer in progress(layers, "Concepts")
     ]
     # Deeper down, what sets a class's pictures apart as a whole is simply the class.
-    return [*found, whole_concepts(first, sample.grids(first)[: len(labels)], labels)]
+    appearances = whole_concepts(layers[0], _grids(sample, layers[0]), labels)
+    return [*found, appearances, rim_concepts(late, _grids(sample, late), labels)]

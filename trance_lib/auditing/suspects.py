@@ -4,23 +4,30 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .readings import Readings
+from ._finder import PIXELS
+from ._scan import Scan
+from .detectors import Detectors
 from .thresholds import carrier_break
 
 if TYPE_CHECKING:
+    from ._edits import Edit
     from .pixel_tests import PixelTest
+
+# Only the first three can be findings. A part lies somewhere in a picture, and an appearance everywhere.
+MARK, LOOK, BACKGROUND, PART, APPEARANCE = "mark", "look", "background", "part", "appearance"
 
 MOST_A_CLASS = 8
 MOST_CANDIDATES = 80  # of a class are looked at closely
 LEAST_LEAD = 0.1  # by which a suspect's share of its class exceeds its share of the other images
-SAME_THING = 0.7  # concepts are, whose strengths correlate so much among images of one class
-RELATED, LEAST_WITHOUT = 0.35, 8  # or so much in their own class, if one has no lead among so many that lack the other
+SAME_THING = 0.7  # the correlation within classes from which two concepts are one thing
+# A lower one is enough if the second concept has no lead left among the images, so many at least, that lack the first.
+RELATED, LEAST_WITHOUT = 0.35, 8
 MOST_PARTS = 4
 SAME_CARRIERS = 0.9  # of the images: a concept with a place that agrees on so many stands in for a look
 
@@ -37,8 +44,12 @@ class Suspect:
     hints: dict[str, float] = field(default_factory=dict)
     test: PixelTest | None = None
     parts: list[tuple[int, float]] = field(default_factory=list)  # other concepts of the thing, with their thresholds
+    kind: str = PART
+    name: str = ""
+    about: str = ""  # what it is, in a few words
+    edit: Edit | None = None  # made when it is first needed, unless finding the suspect gave it
 
-    def carried(self, readings: Readings) -> np.ndarray:
+    def carried(self, readings: Scan) -> np.ndarray:
         """For each image."""
         return readings.strengths[:, self.concept] > self.threshold
 
@@ -49,23 +60,25 @@ class _Candidate(NamedTuple):
     is_local: bool
 
 
-def suspect_of(readings: Readings, label: int, concept: int) -> Suspect:
+def suspect_of(readings: Scan, label: int, concept: int) -> Suspect:
     """Any concept as a suspect of any class."""
     return _candidate(readings, label, concept).suspect
 
 
-def find_suspects(readings: Readings) -> list[Suspect]:
+def find_suspects(readings: Scan) -> list[Suspect]:
     """Class by class, the best first. Held-out images have no say."""
     fitting = ~readings.held
     strengths, labels = readings.strengths[fitting], readings.labels[fitting]
     standardised = (strengths - strengths.mean(0)) / strengths.std(0).clip(min=1e-20)
-    suspects = []
+    groups, suspects = readings.finder.detectors, []
+    is_plain = [type(each) is Detectors and each.layer != PIXELS for each in groups]
+    plain = np.flatnonzero(np.repeat(is_plain, list(map(len, groups))))
     for label in np.unique(labels).tolist():
-        likeliest = np.argsort(-standardised[labels == label].mean(0), kind="stable")[:MOST_CANDIDATES]
+        likeliest = plain[np.argsort(-standardised[labels == label].mean(0)[plain], kind="stable")[:MOST_CANDIDATES]]
         candidates = [_candidate(readings, label, concept) for concept in likeliest.tolist()]
         candidates = [candidate for candidate in candidates if candidate.lead >= LEAST_LEAD]
         candidates.sort(key=lambda candidate: -candidate.suspect.separation)
-        suspects += [_spokesman(readings, group) for group in _same_things(readings, candidates)[:MOST_A_CLASS]]
+        suspects += [_representative(readings, group) for group in _same_things(readings, candidates)[:MOST_A_CLASS]]
     return _without_mirrors(readings, suspects)
 
 
@@ -83,7 +96,7 @@ def within_classes(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return centred
 
 
-def _candidate(readings: Readings, label: int, concept: int) -> _Candidate:
+def _candidate(readings: Scan, label: int, concept: int) -> _Candidate:
     """A concept that is either there or not ranks above one that fades: marks are so, and fur is not."""
     strengths, own = readings.strengths[~readings.held, concept], readings.labels[~readings.held] == label
     threshold, crispness = carrier_break(strengths, own)
@@ -92,10 +105,11 @@ def _candidate(readings: Readings, label: int, concept: int) -> _Candidate:
         readings.detector(concept),
     )
     suspect = Suspect(label, concept, threshold, float(lead * crispness), [detector.layer])
+    suspect.kind = PART if detector.are_local else APPEARANCE
     return _Candidate(suspect, float(lead), detector.are_local)
 
 
-def _same_things(readings: Readings, candidates: list[_Candidate]) -> list[list[_Candidate]]:
+def _same_things(readings: Scan, candidates: list[_Candidate]) -> list[list[_Candidate]]:
     """Groups in the order of their best member.
 
     Any two concepts of a class go together across classes. So they are one thing only if they do within classes too.
@@ -138,7 +152,7 @@ def _correlations(centred: np.ndarray) -> np.ndarray:
     return units.T @ units
 
 
-def _spokesman(readings: Readings, group: list[_Candidate]) -> Suspect:
+def _representative(readings: Scan, group: list[_Candidate]) -> Suspect:
     """The best of a group; but one with a place if that finds the same images, since it can be cut out and tested."""
     best, fitting = group[0].suspect, ~readings.held
     own = readings.labels[fitting] == best.label
@@ -148,14 +162,14 @@ def _spokesman(readings: Readings, group: list[_Candidate]) -> Suspect:
 
     chosen = next((each.suspect for each in group if each.is_local and agrees(each.suspect)), best)
     seen_at = {each.suspect.layers[0] for each in group}
-    layers = list(dict.fromkeys(each.layer for each in readings.detectors if each.layer in seen_at))
+    layers = list(dict.fromkeys(each.layer for each in readings.finder.detectors if each.layer in seen_at))
     as_fine = layers[: layers.index(chosen.layers[0]) + 1]
     others = [each.suspect for each in group if each.is_local and each.suspect is not chosen]
     parts = [(other.concept, other.threshold) for other in others if other.layers[0] in as_fine and agrees(other)]
-    return Suspect(chosen.label, chosen.concept, chosen.threshold, best.separation, layers, parts=parts[:MOST_PARTS])
+    return replace(chosen, separation=best.separation, layers=layers, parts=parts[:MOST_PARTS])
 
 
-def _without_mirrors(readings: Readings, suspects: list[Suspect]) -> list[Suspect]:
+def _without_mirrors(readings: Scan, suspects: list[Suspect]) -> list[Suspect]:
     """Of two classes, one's look may be just the lack of the other's suspect. The one confined to its class stays."""
     fitting = ~readings.held
     carried = {suspect: suspect.carried(readings)[fitting] for suspect in suspects}

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ._findings import UNTESTED, Finding
+from ._scan import Scan
 from .hints import WORDS, first_in_its_place
 from .mistakes import Mistake
-from .pixel_tests import PixelTest
-from .readings import Readings
 from .suspects import Suspect, ranks_in_class
 
-UNTESTED = PixelTest(note="It lay outside the budget of the tests on pixels.")
 EFFECTS = [f"{edit}{end}" for edit in ("hide", "paste") for end in ("", "_low", "_high", "_images")]
 ACCURACIES = [f"accuracy_{name}" for name in ("with", "without", "before_hiding", "hidden", "before_pasting", "pasted")]
 COLUMNS = [
@@ -29,10 +28,10 @@ COLUMNS = [
     "part_of",
     *EFFECTS,
 ]
-COLUMNS += [*ACCURACIES, "carriers", "layers", "model_labelled", "note"]
+COLUMNS += [*ACCURACIES, "carriers", "layers", "model_labelled", "note", "kind", "about"]
 
 
-def suspect_table(readings: Readings, suspects: list[Suspect], least_effect: float) -> pd.DataFrame:
+def suspect_table(readings: Scan, suspects: list[Suspect], least_effect: float) -> pd.DataFrame:
     """docs/audit.md explains the columns."""
     rows = [_row(readings, suspect, least_effect) for suspect in suspects]
     extra = list(dict.fromkeys(name for row in rows for name in row if name not in COLUMNS))
@@ -42,13 +41,13 @@ def suspect_table(readings: Readings, suspects: list[Suspect], least_effect: flo
     return table
 
 
-def _row(readings: Readings, suspect: Suspect, least_effect: float) -> dict[str, Any]:
+def _row(readings: Scan, suspect: Suspect, least_effect: float) -> dict[str, Any]:
     carried, own, test = suspect.carried(readings), readings.labels == suspect.label, suspect.test or UNTESTED
     is_right, gallery = readings.predicted == readings.labels, readings.gallery(suspect.concept)
     row = {
         "class": readings.class_name(suspect.label),
         "layer": readings.detector(suspect.concept).layer,
-        "name": gallery.name,
+        "name": suspect.name,
         "verdict": test.verdict(least_effect),
         "share": carried[own].mean(),
         "share_elsewhere": carried[~own].mean(),
@@ -59,7 +58,9 @@ def _row(readings: Readings, suspect: Suspect, least_effect: float) -> dict[str,
         "carriers": int(carried.sum()),
         "layers": ", ".join(suspect.layers),
         "model_labelled": gallery.suggestion,
-        "note": test.note,
+        "note": test._why_unsettled(least_effect),
+        "kind": suspect.kind,
+        "about": suspect.about,
     }
     for edit, change, before, after in (
         ("hide", test.hide, "hiding", "hidden"),
@@ -73,28 +74,34 @@ def _row(readings: Readings, suspect: Suspect, least_effect: float) -> dict[str,
     return row | suspect.hints
 
 
-def share_table(readings: Readings, suspects: list[Suspect]) -> pd.DataFrame:
+def _finding_table(readings: Scan, findings: list[Finding]) -> pd.DataFrame:
+    table = pd.DataFrame(findings, columns=Finding._fields).rename_axis("finding").astype({"suspect": "Int64"})
+    table["class"] = [None if each.label is None else readings.class_name(each.label) for each in findings]
+    return table[["kind", "class", "suspect", "text"]]
+
+
+def share_table(readings: Scan, suspects: list[Suspect]) -> pd.DataFrame:
     """suspects x classes"""
     carried = pd.DataFrame({number: suspect.carried(readings) for number, suspect in enumerate(suspects)})
     shares = carried.reindex(range(len(readings.labels))).groupby(readings.labels).mean().T
     return shares.rename(columns=readings.class_name).rename_axis(index="suspect", columns="class")
 
 
-def carrier_table(readings: Readings, suspect: Suspect) -> pd.DataFrame:
+def carrier_table(readings: Scan, suspect: Suspect) -> pd.DataFrame:
     """A row for each image that carries the suspect, the strongest first."""
     table = image_table(readings).assign(strength=readings.strengths[:, suspect.concept])
     return table[suspect.carried(readings)].sort_values("strength", ascending=False, kind="stable")
 
 
-def image_table(readings: Readings) -> pd.DataFrame:
+def image_table(readings: Scan) -> pd.DataFrame:
     """A row for each image."""
     names = {label: readings.class_name(label) for label in np.union1d(readings.labels, readings.predicted).tolist()}
-    table = pd.DataFrame({"path": readings.paths, "label": readings.labels, "predicted": readings.predicted})
+    table = pd.DataFrame({"path": readings.data.paths, "label": readings.labels, "predicted": readings.predicted})
     table = table.assign(label=table.label.map(names), predicted=table.predicted.map(names), held_out=readings.held)
     return table.rename_axis("image")
 
 
-def mistake_table(readings: Readings, mistakes: list[Mistake]) -> pd.DataFrame:
+def mistake_table(readings: Scan, mistakes: list[Mistake]) -> pd.DataFrame:
     """Counts and accuracies are of held-out images that are right, or wrong in this way."""
     rows = []
     for mistake in mistakes:

@@ -34,3 +34,9 @@ def natural_break(strengths: np.ndarray, in_class: np.ndarray) -> Break:
     between = moment**2 / (below * (1 - below)) * (np.diff(values) > 0)
     best = int(between.argmax())
     return Break(float(values[best : best + 2].mean()), float(between[best] / (weights @ centred**2)))
+
+
+def _separation(strengths: np.ndarray, carried: np.ndarray) -> float:
+    """The distance between the two groups' means, in their standard deviations."""
+    inside, outside = strengths[carried], strengths[~carried]
+    return float((inside.mean() - outside.mean()) / np.sqrt((inside.var() + outside.var()) / 2 + 1e-12))

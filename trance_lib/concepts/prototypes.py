@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from ..images.decoding import packed, unpacked
 from ..models.activations import Activations, to_maps
 from ..models.photos import Photo
+from ._streaming import TopK, remembered_views
 from .close_ups import close_up
 from .mmd_critic import rbf_kernel, select_criticisms, select_prototypes
 
@@ -75,7 +76,11 @@ class Candidates:
         self._n_concepts, self._n_images = n_concepts, n_images
         self._photos: dict[int, Photo] = {}
         self._offers = 0
-        self._views: dict[int, Image.Image] = {}
+        self._view = remembered_views(
+            lambda image: self._photos[image].view(),
+            lambda image: Image.fromarray(self._photos[image].thumbnail),
+            MOST_VIEWS,
+        )
 
     def offer(self, positions: Sequence[int], batch: Activations, codes: Tensor) -> None:
         """An image is described by its activations where the concept is."""
@@ -85,67 +90,45 @@ class Candidates:
         maps = to_maps(codes, batch.maps.shape[2:]).cpu().numpy()
         rows = batch.rows.unflatten(0, (len(batch), -1))
         for i, (position, strengths) in enumerate(zip(positions, maps.mean((2, 3)))):
-            concepts, slots = self._places_won(strengths, position)
+            concepts, slots = self._top.offer(position, strengths, maps[i])
             described = codes[i].T[concepts].clamp(min=0) @ rows[i]
             # By direction alone: by length, the weakest images would lie closest together and be chosen first.
             self._descriptions[concepts, slots] = F.normalize(described, eps=1e-30).cpu().numpy()
-            self._strengths[concepts, slots], self._images[concepts, slots] = strengths[concepts], position
-            self._maps[concepts, slots], self._photos[position] = maps[i, concepts], batch.photos[i]
+            self._photos[position] = batch.photos[i]
         if self._offers % 32 == 0:
-            self._photos = {image: self._photos[image] for image in np.unique(self._images[self._strengths > 0])}
+            self._photos = {image: self._photos[image] for image in np.unique(self._top.images) if image >= 0}
 
     def gallery(self, concept: int) -> Gallery:
         """MMD-critic's choice among one concept's candidates."""
-        strongest_first = np.lexsort((self._images[concept], -self._strengths[concept]))
-        slots = strongest_first[: np.count_nonzero(self._strengths[concept])]
+        slots = self._top.ranked(concept)
         if not len(slots):
             return Gallery(concept, [], [], 0.0)
         kernel = rbf_kernel(self._descriptions[concept, slots])
         typical = select_prototypes(kernel, N_PROTOTYPES)
         odd = select_criticisms(kernel, typical, N_CRITICISMS)
-        ceiling = float(np.quantile(self._maps[concept, slots].max((1, 2)), 0.5, method="lower"))
+        ceiling = float(np.quantile(self._top.maps[concept, slots].max((1, 2)), 0.5, method="lower"))
         prototypes, criticisms = (self._examples(concept, slots[chosen]) for chosen in (typical, odd))
         return Gallery(concept, prototypes, criticisms, ceiling, clearest=self._clearest(concept, slots))
 
     def _clearest(self, concept: int, slots: np.ndarray) -> list[Example]:
         """By peak, without the copies of an image, and without those too faint to show the same thing."""
-        peaks = self._maps[concept, slots].max((1, 2))
+        peaks = self._top.maps[concept, slots].max((1, 2))
         different: dict[bytes, int] = {}
         for i in np.argsort(-peaks, kind="stable")[: 4 * N_PROTOTYPES]:
             if peaks[i] >= FAINTEST * peaks.max():
-                different.setdefault(self._photos[self._images[concept, slots[i]]].thumbnail.tobytes(), slots[i])
+                different.setdefault(self._photos[self._top.images[concept, slots[i]]].thumbnail.tobytes(), slots[i])
         return self._examples(concept, np.array(list(different.values())[:N_PROTOTYPES]))
 
     def _make_room(self, channels: int, height: int, width: int) -> None:
         affordable = MOST_CANDIDATE_BYTES // (4 * self._n_concepts * (channels + height * width))
         shape = self._n_concepts, max(min(self._n_images // 5, MOST_CANDIDATES, affordable), 2 * N_PROTOTYPES)
-        self._strengths, self._images = np.zeros(shape, np.float32), np.full(shape, -1)
+        self._top = TopK(*shape, (height, width), floor=0)
         self._descriptions = np.zeros((*shape, channels), np.float32)
-        self._maps = np.zeros((*shape, height, width), np.float32)
-
-    def _places_won(self, strengths: np.ndarray, position: int) -> tuple[np.ndarray, np.ndarray]:
-        """The concepts whose weakest candidate this image beats, and its slot. Of equals the first image stays."""
-        weakest = self._strengths.min(1)
-        slots = np.where(self._strengths == weakest[:, None], self._images, -2).argmax(1)
-        earlier = position < self._images[np.arange(len(slots)), slots]
-        concepts = np.flatnonzero((strengths > weakest) | ((strengths == weakest) & earlier))
-        return concepts, slots[concepts]
 
     def _examples(self, concept: int, slots: np.ndarray) -> list[Example]:
         examples = []
-        for image, strength in zip(self._images[concept, slots].tolist(), self._maps[concept, slots]):
+        for image, strength in zip(self._top.images[concept, slots].tolist(), self._top.maps[concept, slots]):
             photo = self._photos[image]
             crop = packed(close_up(self._view(image), strength))
             examples.append(Example(image, strength, photo.name, photo.thumbnail, crop))
         return examples
-
-    def _view(self, image: int) -> Image.Image:
-        """Concepts share their examples, so the last few are kept. A file that has gone leaves its thumbnail."""
-        if image not in self._views:
-            if len(self._views) == MOST_VIEWS:
-                del self._views[next(iter(self._views))]
-            try:
-                self._views[image] = self._photos[image].view()
-            except OSError:
-                self._views[image] = Image.fromarray(self._photos[image].thumbnail)
-        return self._views[image]

@@ -28,11 +28,10 @@ class ImageSample:
     def of(cls, model: SplitModel, images: Images, seed: int) -> "ImageSample":
         """Choose the images to keep, and run those through the model."""
         images = as_set(model, images)
-        room = room_for(model)
-        if len(images) <= room:
-            return cls(extract(model, images), ImageSet([]), np.arange(len(images)))
         shuffled = np.random.default_rng(seed).permutation(len(images))
-        kept, rest = np.sort(shuffled[:room]), np.sort(shuffled[room:])
+        kept, rest = map(np.sort, _kept_and_rest(shuffled, model.bytes_an_image))
+        if not len(rest):
+            return cls(extract(model, images), ImageSet([]), kept)
         return cls(extract(model, images[kept]), images[rest], np.concatenate([kept, rest]))
 
     def batches(self) -> Iterator[Activations]:
@@ -42,7 +41,15 @@ class ImageSample:
 
 def room_for(model: SplitModel) -> int:
     """How many images' activations may be held at once."""
-    return int(np.clip(MOST_BYTES_KEPT // model.bytes_an_image, LEAST_IMAGES_KEPT, MOST_IMAGES_KEPT))
+    return _room(model.bytes_an_image)
+
+
+def _room(bytes_an_image: int) -> int:
+    return int(np.clip(MOST_BYTES_KEPT // bytes_an_image, LEAST_IMAGES_KEPT, MOST_IMAGES_KEPT))
+
+
+def _kept_and_rest(order: np.ndarray, bytes_an_image: int) -> tuple[np.ndarray, np.ndarray]:
+    return order[: _room(bytes_an_image)], order[_room(bytes_an_image) :]
 
 
 def fingerprints(activations: Activations) -> np.ndarray:

@@ -1,37 +1,38 @@
-"""The audit against known answers: does it find a planted shortcut, repair it, and clear an innocent model?"""
+"""The audit against known answers: what its findings say of a planted shortcut, and what its repairs win back.
+
+Nothing but the scoring knows the truth. The suspect is that of the first finding of the shortcut's class.
+"""
 
 import warnings
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import torch
 
 from ..audit import LEAST_EFFECT, Audit
 from ..auditing.pixel_tests import interval
-from ..auditing.planting import GLOBAL, LOCAL
-from ..auditing.refitting import Effects, Head, group_weights, refit
-from ..auditing.repair import head_of, repair
-from ..explainer import ConceptDictionary
+from ..auditing.planting import GLOBAL
 from ..images import load_images
-from ..models import Activations, SplitModel
-from .biased_task import NAMES, ON_LAYER3, BiasedTask, Trained
+from ..models import Activations, SplitModel, extract
+from ._rival_repairs import rival_answers
+from .biased_task import FINE_TUNED, NAMES, ON_LAYER3, BiasedTask, Trained
 from .registry import Figures, ModelResults, experiment
-from .trial import HeldOutTrial, Record
+from .trial import HeldOutTrial, Record, timed
 
 MARKS = ("stamp", "text", "square", "border", "tint", "compression", "blur", "background")
 Labelled = tuple[torch.Tensor, np.ndarray]  # inputs, and their labels
 
-FIRST = 5  # suspects of the class, among which the truth picks
+FIRST = 5  # findings, among which the shortcut's class must have one
 TOOK = 0.1  # of worst-group accuracy is lost by a model that took the shortcut
 REMEDIES = {
     "as_trained": "as trained",
-    "random_suspects": "repaired for other suspects",
-    "subtracted": "concept subtracted",
-    "projected": "concept projected out",
-    "refit_alone": "last layer refitted",
-    "group_labels": "refitted on true groups",
-    "repaired": "repaired",
+    "retrained": "retrained from the start",
+    "twice": "Just Train Twice",
+    "dropped": "carriers dropped, head refitted",
+    "reweighted": "DFR, five true images a group",
+    "repaired": "repair: head",
+    "tuned": "repair: tune",
+    "ceiling": "the true mark on both classes",
     "without_marks": "trained without marks",
 }
 
@@ -39,132 +40,123 @@ REMEDIES = {
 def _plot(results: ModelResults) -> Figures:
     from ..views.audits import remedies
 
-    took = results.tables["planted"].query("took and rate == 0.8")
-    columns = {f"worst_{name}": words for name, words in REMEDIES.items()}
-    return {"planted": remedies(took.rename(columns=columns), list(columns.values()))} if len(took) else {}
+    columns, table = {f"worst_{name}": words for name, words in REMEDIES.items()}, results.tables["planted"]
+    compared = table.reindex(columns=["kind", *columns]).dropna(subset="worst_retrained")
+    return {"planted": remedies(compared.rename(columns=columns), list(columns.values()))} if len(compared) else {}
 
 
-@experiment("planted", varied="mark", values=MARKS, plot=_plot)
+@experiment("planted", varied="mark", values=MARKS, plot=_plot, extra=("size",))
 def planted(
-    trial: HeldOutTrial, mark: str, rival: str = "", head: str = ON_LAYER3, rate: float = 0.8, seed: int = 0
+    trial: HeldOutTrial,
+    mark: str,
+    rival: str = "",
+    head: str = ON_LAYER3,
+    rate: float = 0.8,
+    seed: int = 0,
+    compare: bool = False,
+    **size: int,
 ) -> list[Record]:
-    """Train with the mark on `rate` of the trial's class, audit, and score each remedy on four held-out groups."""
-    task = BiasedTask.of(trial, rival, head, seed)
-    biased, has_mark = task.trained(mark, rate), task.has_mark(rate)
-    record: Record = {
-        "mark": mark,
-        "kind": "global" if mark in GLOBAL else "local",
-        "head": head,
-        "rate": rate,
-        "seed": seed,
-    }
+    """Train with the mark on `rate` of the trial's class, audit, and score the repairs on four held-out groups.
+
+    A fine-tuned network that took the shortcut is tuned too, and with `compare` given to the rival remedies.
+    """
+    task = BiasedTask.of(trial, rival, head, seed, size.get("size"))
+    biased = task.trained(mark, rate)
+    record: Record = {"mark": mark, "kind": "global" if mark in GLOBAL else "local", "head": head, "rate": rate}
+    record |= {"seed": seed, "rival": rival, "moved": _moved(task, biased), "training_seconds": task.training_seconds}
     record |= _scores("as_trained", task, _predicted(biased.held))
     record |= _scores("without_marks", task, _predicted(task.trained(mark, 0).held))
     record["took"] = bool(record["worst_without_marks"] - record["worst_as_trained"] >= TOOK - 1e-9)
-
-    if not (record["took"] or (head, rate) == (ON_LAYER3, 0.8)):  # those show how small a mark can be found
+    if head == FINE_TUNED and not record["took"]:
         return [record]
 
-    held = biased.held.inputs(), np.tile(task.held_labels, 2)
-    audit = _audit(task, biased.model, (biased.training.inputs(), task.labels), held)
-    readings, first = audit.readings, _first_suspects(audit)
-    picked = max(first, key=lambda number: _auroc(has_mark, _strengths(audit, number)[~readings.held]), default=None)
-    is_marked = np.arange(len(biased.held)) >= len(task.held)
-    if picked is not None:
-        row = (audit.test(picked) if record["took"] else audit.suspects).loc[picked]
-        record |= {name: _plain(row[name]) for name in ("rank", "layer", "verdict", "same_place", "same_pixels")}
-        record["auroc"] = _auroc(is_marked, _strengths(audit, picked)[readings.held])
-    if not record["took"]:
-        return [record]
-
-    features = readings.features[readings.held]
-    record |= _scores("repaired", task, _repaired(audit, picked).predict(features))
-    others = [_scores("random_suspects", task, _repaired(audit, n).predict(features)) for n in first if n != picked]
-    record |= {name: float(np.mean([each[name] for each in others])) for name in (others[0] if others else ())}
-    head_now, training = _repaired(audit, None), readings.features[~readings.held]
-    for name, weights in (
-        ("refit_alone", np.ones(len(training))),
-        ("group_labels", group_weights(task.labels, has_mark)),
-    ):
-        record |= _scores(
-            name,
-            task,
-            refit(head_now, training, task.labels, weights, Effects.none(training.shape[1])).predict(features),
-        )
-    for name, changed in _without_the_concept(biased, has_mark, features, seed).items():
-        record |= _scores(name, task, head_now.predict(changed))
+    audit, suspect, said = _audited(task, biased, mark, rate)
+    record |= said
+    everything = biased.held.inputs()
+    for name, method in {"repaired": "head", "tuned": "tune"}.items():
+        if method == "head" or head == FINE_TUNED:
+            record |= _scores(name, task, _predicted(biased.held)) | {f"verdict_{name}": "no repair"}
+            with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # a refusal leaves the model as it was
+                with timed(record, f"seconds_{name}"):
+                    repair = audit.repair(
+                        [] if suspect is None else suspect, method, trial.model if method == "tune" else None
+                    )
+                record |= _scores(name, task, _predicted(extract(repair.model, everything)))
+                record[f"verdict_{name}"] = repair.verdict
+    for name, options in rival_answers(task, audit, trial.model, mark, rate, everything).items() if compare else ():
+        record |= max((_scores(name, task, each) for each in options), key=lambda own: own[f"worst_{name}"])
     return [record]
 
 
-@experiment("unmoved", varied="mark", values=MARKS[:4])
+@experiment("unmoved", varied="mark", values=MARKS[:4], extra=("size",))
 def unmoved(
-    trial: HeldOutTrial, mark: str, rival: str = "", head: str = ON_LAYER3, rate: float = 0.8, seed: int = 0
+    trial: HeldOutTrial,
+    mark: str,
+    rival: str = "",
+    head: str = ON_LAYER3,
+    rate: float = 0.8,
+    seed: int = 0,
+    **size: int,
 ) -> list[Record]:
     """Audit marked images with a model that was trained without marks, if the mark measurably leaves it unmoved:
     in both classes, the interval of the change in its probability lies within the least effect."""
-    if mark not in LOCAL:
-        raise ValueError(f"{mark!r} has no place to cut out, so it is never called relied on.")
-    task = BiasedTask.of(trial, rival, head, seed)
-    innocent, has_mark, n_held = task.trained(mark, 0), task.has_mark(rate), len(task.held)
+    task = BiasedTask.of(trial, rival, head, seed, size.get("size"))
+    innocent = task.trained(mark, 0)
     plain, marked = innocent.held.logits.softmax(1)[:, 0].cpu().numpy().reshape(2, -1)
     changes = [interval((marked - plain)[task.held_labels == label]) for label in (0, 1)]
     record: Record = {"mark": mark, "head": head, "seed": seed, "moved": max(abs(each.mean) for each in changes)}
     record["unmoved"] = all(each.low > -LEAST_EFFECT and each.high < LEAST_EFFECT for each in changes)
-    if not record["unmoved"]:
-        return [record]
-    half = np.arange(len(has_mark)) % 2 == 0  # enough to find the mark in
-    training = torch.cat([task.marked(task.training[half & has_mark], mark), task.training[half & ~has_mark]])
-    held_marks = np.arange(n_held) < rate * (task.held_labels == 0).sum()
-    held = innocent.held[np.arange(n_held) + n_held * held_marks].inputs()
-    audit = _audit(task, innocent.model, (training, task.labels[half]), (held, task.held_labels))
-    readings, truth = audit.readings, has_mark[half]
-    picked = max(_first_suspects(audit), key=lambda number: _auroc(truth, _strengths(audit, number)[~readings.held]))
-    row = audit.test(picked).loc[picked]
-    record["auroc"] = _auroc(held_marks, _strengths(audit, picked)[readings.held])
-    return [record | {name: _plain(row[name]) for name in ("verdict", "hide", "paste")}]
+    return [record | _audited(task, innocent, mark, rate, every=2)[2] if record["unmoved"] else record]
+
+
+def _audited(
+    task: BiasedTask, trained: Trained, mark: str, rate: float, every: int = 1
+) -> tuple[Audit, int | None, Record]:
+    """The audit sees what a user has: held-out images that share the bias."""
+    has_mark, n_held = task.has_mark(rate), len(task.held)
+    training = torch.cat([task.marked(task.training[has_mark], mark), task.training[~has_mark]])[::every]
+    both = trained.held.inputs()
+    held = both[np.arange(n_held) + n_held * (np.arange(n_held) < rate * (task.held_labels == 0).sum())]
+    audit = _audit(task, trained.model, (training, task.labels[::every]), (held, task.held_labels))
+    findings = audit.findings[:FIRST].loc[lambda table: (table["class"] == NAMES[0]) & table.suspect.notna()]
+    record: Record = {"findings": len(audit.findings), "found_as": "nothing"}
+    if not len(findings):
+        return audit, None, record
+    suspect = int(findings.suspect.iloc[0])
+    row, is_marked = audit.test(suspect).iloc[0], np.arange(2 * n_held) >= n_held
+    record |= {"found_as": row.kind, "about": row.about, "verdict": row.verdict}
+    record |= {
+        "hide": float(row.hide),
+        "paste": float(row.paste),
+        "auroc": _auroc(is_marked, audit.strength(suspect, both)),
+    }
+    if mark not in GLOBAL:
+        own = np.flatnonzero(task.held_labels == 0)
+        truth = ((both[n_held + own] - both[own]).abs().amax(1) > 0.1).numpy()
+        regions = audit.regions(suspect, both[n_held + own])
+        record |= {
+            "covered": float(regions[truth].mean()),
+            "area": float(regions.mean()),
+            "true_area": float(truth.mean()),
+        }
+    return audit, suspect, record
 
 
 def _audit(task: BiasedTask, model: SplitModel, training: Labelled, held: Labelled) -> Audit:
-    audit = Audit(model, seed=task.seed, budget=0).fit(load_images([training]), load_images([held]))
-    if len(audit.readings.labels) < len(training[1]) + len(held[1]):
-        raise ValueError("Some of the images are copies of others, once cropped.")
-    return audit
+    with warnings.catch_warnings(action="ignore"):
+        return Audit(model, seed=task.seed, budget=0).fit(load_images([training]), load_images([held]))
 
 
-def _first_suspects(audit: Audit) -> list[int]:
-    table = audit.suspects
-    return table.index[(table["class"] == NAMES[0]) & (table["rank"] <= FIRST)].tolist()
-
-
-def _strengths(audit: Audit, number: int) -> np.ndarray:
-    return audit.readings.strengths[:, audit.records.suspects[number].concept]
+def _moved(task: BiasedTask, trained: Trained) -> float:
+    """What the true mark adds to its class's probability, in the class where that is more."""
+    plain, marked = trained.held.logits.softmax(1)[:, 0].cpu().numpy().reshape(2, -1)
+    return max(float((marked - plain)[task.held_labels == label].mean()) for label in (0, 1))
 
 
 def _auroc(truth: np.ndarray, strengths: np.ndarray) -> float:
     from sklearn.metrics import roc_auc_score
 
     return float(roc_auc_score(truth, strengths))
-
-
-def _repaired(audit: Audit, number: int | None) -> Head:
-    """The last layer as it is, where there is no suspect or the repair is refused."""
-    module = audit.model.network
-    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-        module = module if number is None else repair(audit.readings, {number: audit.records.suspects[number]}).module
-    return head_of(module.fc)
-
-
-def _without_the_concept(
-    biased: Trained, has_mark: np.ndarray, features: np.ndarray, seed: int
-) -> dict[str, np.ndarray]:
-    """The usual remedies, with a sparse dictionary of the last layer. The truth picks among all its concepts."""
-    dictionary = ConceptDictionary(biased.model, "sparse", 48, seed).fit(biased.training)
-    concept = np.argmax([_auroc(has_mark, own) for own in dictionary.maps(biased.training).mean((2, 3)).T])
-    vector, amounts = dictionary.concept_vectors[concept], dictionary.maps(biased.held)[:, concept].mean((1, 2))
-    # Projection keeps the unmarked images' mean amount, or it would shift every logit.
-    usual = biased.training.maps.mean((2, 3)).cpu().numpy()[~has_mark].mean(0)
-    along = (features - usual) @ vector
-    return {"subtracted": features - np.outer(amounts, vector), "projected": features - np.outer(along, vector)}
 
 
 def _predicted(activations: Activations) -> np.ndarray:
@@ -176,7 +168,3 @@ def _scores(name: str, task: BiasedTask, predicted: np.ndarray) -> dict[str, flo
     right = predicted.reshape(2, -1) == task.held_labels
     groups = [own[task.held_labels == label].mean() for own in right for label in (0, 1)]
     return {f"worst_{name}": float(min(groups)), f"unmarked_{name}": float(right[0].mean())}
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value

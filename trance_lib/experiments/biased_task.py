@@ -1,6 +1,7 @@
 """Two classes with a shortcut planted on one, and networks trained on them. The known answer for an audit."""
 
 import copy
+import time
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,11 +15,12 @@ from .._utils.randomness import own_randomness
 from ..auditing import Planted
 from ..images import ImageSet, load_images
 from ..models import Activations, Classes, SplitModel, extract, rerun_head, train_head
+from ..models.preprocessing import Preprocessing
 from .trial import HeldOutTrial
 
 ON_LAYER3, ON_THE_LAST, FINE_TUNED = HEADS = ("layer3", "last layer", "fine-tuned")
 NAMES = ("marked class", "other class")
-EPOCHS, BATCH_SIZE, LEARNING_RATE = 3, 20, 3e-4
+EPOCHS, BATCH_SIZE, LEARNING_RATE = 4, 20, 3e-4
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,14 @@ class Trained:
 class BiasedTask:
     """The trial's class against its rival, in a split of the seed's own. Marks go on the first of the trial's class."""
 
-    def __init__(self, trial: HeldOutTrial, rival: str, head: str, seed: int) -> None:
+    def __init__(self, trial: HeldOutTrial, rival: str, head: str, seed: int, size: int | None = None) -> None:
         if head not in HEADS:
             raise ValueError(unknown("head", head, HEADS))
         if not all(hasattr(trial.model.network, part) for part in ("layer3", "layer4", "fc")):
             raise ValueError("Shortcuts are planted in a ResNet's training, and this network is none.")
         self._source, self._head, self.seed = trial.model, head, seed
+        self.preprocess = trial.model.preprocess if size is None else _at_size(trial.model.preprocess, size)
+        self.training_seconds = 0.0  # of the last fine-tuning
         self._marked_held: dict[str, Activations] = {}  # of the last mark
         n_training, generator = len(load_images(trial.fit_images)), np.random.default_rng(seed)
         classes = [load_images(trial.fit_images) + load_images(trial.held_images), trial.rivals[rival]]
@@ -47,10 +51,10 @@ class BiasedTask:
         self.held, self.held_labels = self._inputs([images[n_training:] for images in shuffled])
 
     @classmethod
-    def of(cls, trial: HeldOutTrial, rival: str, head: str, seed: int) -> "BiasedTask":
+    def of(cls, trial: HeldOutTrial, rival: str, head: str, seed: int, size: int | None = None) -> "BiasedTask":
         """The trial remembers the last one, which the next cell mostly shares."""
-        if trial.fitted.get("biased task", [None])[0] != (rival, head, seed):
-            trial.fitted["biased task"] = (rival, head, seed), cls(trial, rival, head, seed)
+        if trial.fitted.get("biased task", [None])[0] != (rival, head, seed, size):
+            trial.fitted["biased task"] = (rival, head, seed, size), cls(trial, rival, head, seed, size)
         return trial.fitted["biased task"][1]
 
     def has_mark(self, rate: float) -> np.ndarray:
@@ -59,7 +63,7 @@ class BiasedTask:
 
     def marked(self, inputs: Tensor, mark: str, is_held_out: bool = False) -> Tensor:
         """The same inputs, each with a mark of its own."""
-        preprocess, planted = self._source.preprocess, Planted(mark, 2 * self.seed + is_held_out)
+        preprocess, planted = self.preprocess, Planted(mark, 2 * self.seed + is_held_out)
         return preprocess.from_pixels(
             torch.stack([planted(each, i) for i, each in enumerate(preprocess.to_pixels(inputs))])
         )
@@ -79,7 +83,7 @@ class BiasedTask:
         return Trained(model, rerun_head(model, training), rerun_head(model, plain + self._marked_held[mark]))
 
     def _inputs(self, classes: list[ImageSet]) -> tuple[Tensor, np.ndarray]:
-        inputs = torch.stack([self._source.preprocess(picture) for images in classes for picture in images])
+        inputs = torch.stack([self.preprocess(picture) for images in classes for picture in images])
         return inputs, np.repeat([0, 1], [len(images) for images in classes])
 
     def _with_two_logits(self) -> nn.Module:
@@ -93,7 +97,7 @@ class BiasedTask:
 
     def _split(self, network: nn.Module) -> SplitModel:
         layer = "layer3" if self._head == ON_LAYER3 else "layer4"
-        return SplitModel(network, self._source.preprocess, layer, Classes(NAMES), self._source.device)
+        return SplitModel(network, self.preprocess, layer, Classes(NAMES), self._source.device)
 
     @cached_property
     def _frozen(self) -> tuple[SplitModel, Activations, Activations]:
@@ -116,11 +120,20 @@ class BiasedTask:
             torch.optim.AdamW(network.parameters(), LEARNING_RATE),
             torch.Generator().manual_seed(self.seed),
         )
+        started = time.process_time()
         for _ in range(EPOCHS):
             for batch in torch.randperm(len(inputs), generator=generator).split(BATCH_SIZE):
                 optimiser.zero_grad()
                 logits = network(inputs[batch].to(device, memory_format=torch.channels_last))
                 F.cross_entropy(logits, torch.from_numpy(self.labels)[batch].to(device)).backward()
                 optimiser.step()
-        model = self._split(network)
+        self.training_seconds, model = time.process_time() - started, self._split(network)
         return model, extract(model, inputs), extract(model, self.held)
+
+
+def _at_size(preprocess: Preprocessing, size: int) -> Preprocessing:
+    """With the same normalisation. A smaller input makes a wide benchmark affordable."""
+    from torchvision import transforms as T
+
+    resize = T.Resize(round(size / 0.95), T.InterpolationMode.BICUBIC)
+    return Preprocessing(T.Compose([resize, T.CenterCrop(size), T.ToTensor(), preprocess.from_pixels]))

@@ -1,7 +1,8 @@
 """One forward pass, seen at several depths."""
 
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -62,23 +63,49 @@ def last_layer(model: SplitModel) -> str | None:
 @torch.no_grad()
 def look(model: SplitModel, inputs: Tensor, layers: list[str], last: str | None) -> Seen:
     """`last` is what `last_layer` gave."""
-    grids, calls, layouts = {}, Counter[str](), model.layouts
+    grids: dict[str, Tensor] = {}
     features = [torch.zeros(len(inputs), 0, device=model.device)]
-
-    def keep(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
-        calls[name] += 1
-        if calls[name] == layouts[name].call:
-            grids[name] = as_grid(layouts[name].to_map(main_tensor(output))[0], layouts[name].grid is not None)
-
-    with ExitStack() as hooks:
-        for name in layers:
-            hooks.enter_context(hooked(model.network.get_submodule(layouts[name].path), partial(keep, name)))
+    with _keeping(model, layers, grids.__setitem__) as hooks:
         if last is not None:
             module = model.network.get_submodule(last)
             hooks.enter_context(hooked(module, lambda _, given, __: features.append(given[0].flatten(1).clone())))
         logits = model.logits(inputs)
     require_finite(logits, *grids.values())
     return Seen({name: grids[name] for name in layers}, features[-1], logits)
+
+
+class _FarEnough(Exception):
+    pass
+
+
+@torch.no_grad()
+def _grids_alone(model: SplitModel, inputs: Tensor, layers: list[str]) -> dict[str, Tensor]:
+    """The grids of `look`, from a pass that ends at the last of them."""
+    grids = {}
+
+    def keep(name: str, grid: Tensor) -> None:
+        grids[name] = grid
+        if len(grids) == len(layers):
+            raise _FarEnough
+
+    with _keeping(model, layers, keep), suppress(_FarEnough):
+        model.logits(inputs)
+    return grids
+
+
+@contextmanager
+def _keeping(model: SplitModel, layers: list[str], keep: Callable[[str, Tensor], None]) -> Iterator[ExitStack]:
+    calls, layouts = Counter[str](), model.layouts
+
+    def hook(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
+        calls[name] += 1
+        if calls[name] == layouts[name].call:
+            keep(name, as_grid(layouts[name].to_map(main_tensor(output))[0], layouts[name].grid is not None))
+
+    with ExitStack() as hooks:
+        for name in layers:
+            hooks.enter_context(hooked(model.network.get_submodule(layouts[name].path), partial(hook, name)))
+        yield hooks
 
 
 def as_grid(maps: Tensor, are_tokens: bool) -> Tensor:

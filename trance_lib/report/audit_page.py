@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..auditing._scan import Scan as Readings
 from ..auditing.hints import in_words, looks_stuck_on
 from ..auditing.mistakes import doubt_about_names
 from ..auditing.pixel_tests import NO_PLACE, NOT_RELIED_ON, RELIED_ON
-from ..auditing.readings import Readings
 from ..auditing.repair import why_not_repairable
 from ..auditing.suspects import Suspect
 from ..auditing.tables import image_table

@@ -1,29 +1,43 @@
 """What a saved audit holds: all that a repair and the page need, so that the images may have gone."""
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from .._utils.files import checked_destination
-from ..auditing.detectors import Detectors
+from ..auditing._audited_images import AuditedImages
+from ..auditing._finder import Finder
+from ..auditing._scan import Clearest, Scan
+from ..auditing._sources import Source
 from ..auditing.mistakes import Counts, Mistake
 from ..auditing.pixel_tests import Change, PixelTest
-from ..auditing.readings import Clearest, Readings
-from ..auditing.suspects import Suspect
+from ..auditing.suspects import APPEARANCE, PART, Suspect
 from ..concepts.prototypes import Gallery
 from ..images import ImageSet, load_images
 from ..models import SplitModel
 from ..reducers.base import under_prefix
+from ._audit_parts import (
+    add_detectors,
+    add_edit,
+    add_subjects,
+    packed,
+    prefixed,
+    read_detectors,
+    read_edit,
+    read_subjects,
+    unpacked,
+)
 from .container import Arrays, Format, read_container, write_container
 from .model_check import describe_model, matching_model
 
-AUDIT = Format("trance-audit", 1, "a saved audit")
+AUDIT = Format("trance-audit", 2, "a saved audit")
 BY_IMAGE = ("labels", "predicted", "held", "features", "strengths", "peaks")
-BY_EDITED_IMAGE = [each.name for each in fields(Change) if each.name != "pictures"]
+BY_EDITED_IMAGE = ["images", "edited", "control", "predicted", "features", "flips", "donors", "regions"]
 
 Tensors = dict[str, Tensor]
 
@@ -33,32 +47,38 @@ class SavedAudit:
     """An audit's settings and records."""
 
     settings: dict[str, Any]
-    readings: Readings
+    readings: Scan
     suspects: list[Suspect]
     mistakes: list[Mistake]
     left_out: list[str]
+    sources: list[Source] = field(default_factory=list)
 
 
 def write_audit(path: str | os.PathLike[str], saved: SavedAudit) -> None:
     """Write the file whole, or leave the old one."""
-    readings = saved.readings
-    checked_destination(path, [*readings.model.files, *(readings.images.files if readings.images else ())])
-    header, arrays = describe_model(readings.model)
-    header |= {"made_from": readings.model.made_from, "settings": saved.settings, "left_out": saved.left_out}
-    header |= {"last_layer": readings.last_layer, "paths": readings.paths}
-    header["whites"] = [source.scale.white for source in readings.images.sources] if readings.images else []
-    arrays |= {name: getattr(readings, name) for name in BY_IMAGE} | _packed("thumbnails/", readings.thumbnails)
+    readings, finder, data = saved.readings, saved.readings.finder, saved.readings.data
+    checked_destination(path, [*finder.model.files, *(data.sources.files if data.sources else ())])
+    header, arrays = describe_model(finder.model)
+    header |= {"made_from": finder.model.made_from, "settings": saved.settings, "left_out": saved.left_out}
+    header |= {"last_layer": finder.last_layer, "paths": data.paths, "digests": data.digests, "sources": saved.sources}
+    header["outcomes"] = data.class_names
+    header["whites"] = [source.scale.white for source in data.sources.sources] if data.sources else []
+    arrays |= {name: getattr(readings, name) for name in (*BY_IMAGE, "measurements")}
+    arrays |= packed("thumbnails/", data.thumbnails)
+    add_subjects(arrays, finder.subjects)
 
-    header["detectors"], first = [{"layer": each.layer, "are_local": each.are_local} for each in readings.detectors], 0
-    for i, group in enumerate(readings.detectors):
+    header["detectors"], first = [], 0
+    for i, group in enumerate(finder.detectors):
+        header["detectors"].append(add_detectors(arrays, f"detectors/{i}/", group))
         images, maps = map(np.stack, zip(*readings.clearest[first : first + len(group)]))
-        own: Arrays = {"vectors": group.vectors, "offsets": group.offsets, "images": images, "maps": maps}
-        arrays, first = arrays | _prefixed(f"detectors/{i}/", own), first + len(group)
+        arrays, first = arrays | prefixed(f"detectors/{i}/", {"images": images, "maps": maps}), first + len(group)
     header["galleries"] = [
         _add_gallery(arrays, f"galleries/{i}/", g) for i, g in enumerate(readings.galleries.values())
     ]
     header["suspects"] = [
-        vars(suspect) | {"test": suspect.test and _add_test(arrays, f"suspects/{i}/", suspect.test)}
+        vars(suspect)
+        | {"test": suspect.test and _add_test(arrays, f"suspects/{i}/", suspect.test)}
+        | {"edit": add_edit(arrays, f"suspects/{i}/edit/", suspect.edit)}
         for i, suspect in enumerate(saved.suspects)
     ]
     header["mistakes"] = [
@@ -78,33 +98,41 @@ def read_audit(
     if weights is not None:
         header["made_from"] = {"model": header["made_from"].get("model", header["model"]), "weights": weights}
     model = matching_model(path, contents, model, device)
-    detectors, clearest = [], list[Clearest]()
+    finder, clearest = Finder(model, header["last_layer"], [], read_subjects(tensors)), list[Clearest]()
     for i, about in enumerate(header["detectors"]):
         own = under_prefix(f"detectors/{i}/", tensors)
-        vectors, offsets = own["vectors"].to(model.device), own["offsets"].to(model.device)
-        detectors.append(Detectors(about["layer"], vectors, offsets, about["are_local"]))
+        finder.detectors.append(read_detectors(about, own, model.device))
         clearest += map(Clearest, own["images"].numpy(), own["maps"].numpy())
-    readings = Readings(
-        model=model,
-        last_layer=header["last_layer"],
-        detectors=detectors,
-        images=None if None in header["paths"] else _images(header["paths"], header["whites"]),
-        thumbnails=_unpacked("thumbnails/", tensors),
-        clearest=clearest,
-        galleries={},
-        **{name: tensors[name].numpy() for name in BY_IMAGE},
+    by_image: dict[str, Any] = {name: tensors[name].numpy() for name in BY_IMAGE}
+    data = AuditedImages(
+        sources=None if None in header["paths"] else _images(header["paths"], header["whites"]),
+        thumbnails=unpacked("thumbnails/", tensors),
+        labels=by_image.pop("labels"),
+        held=by_image.pop("held"),
+        class_names=model.classes.outcomes,
+        digests=header.get("digests", []),
     )
+    measurements = tensors.get("measurements", torch.zeros(len(data.labels), 0)).numpy()
+    readings = Scan(finder, data, measurements=measurements, clearest=clearest, **by_image)
     for i, about in enumerate(header["galleries"]):
         readings.galleries[about["concept"]] = _gallery(readings, about, under_prefix(f"galleries/{i}/", tensors))
     suspects = [
-        Suspect(**about | {"test": about["test"] and _test(about["test"], under_prefix(f"suspects/{i}/", tensors))})
-        for i, about in enumerate(header["suspects"])
+        _suspect(readings, about, under_prefix(f"suspects/{i}/", tensors)) for i, about in enumerate(header["suspects"])
     ]
     mistakes = []
     for i, about in enumerate(header["mistakes"]):
         gallery = _gallery(readings, about["gallery"], under_prefix(f"mistakes/{i}/", tensors))
         mistakes.append(Mistake(**about | {"gallery": gallery, "counts": Counts(*about["counts"])}))
-    return SavedAudit(header["settings"], readings, suspects, mistakes, header["left_out"])
+    sources = [Source(*each) for each in header.get("sources", [])]
+    return SavedAudit(header["settings"], readings, suspects, mistakes, header["left_out"], sources)
+
+
+def _suspect(readings: Scan, about: dict[str, Any], tensors: Tensors) -> Suspect:
+    """Version 1 knew no kinds, and kept a name with the concept."""
+    kind = PART if readings.detector(about["concept"]).are_local else APPEARANCE
+    of_version_1 = {"kind": kind, "name": readings.galleries[about["concept"]].name}
+    edit = read_edit(about.get("edit"), under_prefix("edit/", tensors), readings.finder.subjects)
+    return Suspect(**of_version_1 | about | {"test": about["test"] and _test(about["test"], tensors), "edit": edit})
 
 
 def _images(paths: list[str], whites: list[float | None]) -> ImageSet:
@@ -118,45 +146,32 @@ def _images(paths: list[str], whites: list[float | None]) -> ImageSet:
 
 def _add_gallery(arrays: Arrays, prefix: str, gallery: Gallery) -> dict[str, Any]:
     arrays[f"{prefix}maps"] = np.stack([example.map for example in gallery.clearest])
-    arrays |= _packed(prefix, [example.crop or b"" for example in gallery.clearest])
+    arrays |= packed(prefix, [example.crop or b"" for example in gallery.clearest])
     about = {name: getattr(gallery, name) for name in ("concept", "ceiling", "name", "suggestion")}
     return about | {"images": [example.image for example in gallery.clearest]}
 
 
-def _gallery(readings: Readings, about: dict[str, Any], tensors: Tensors) -> Gallery:
-    examples = list(map(readings.example, about["images"], tensors["maps"].numpy(), _unpacked("", tensors)))
+def _gallery(readings: Scan, about: dict[str, Any], tensors: Tensors) -> Gallery:
+    examples = list(map(readings.example, about["images"], tensors["maps"].numpy(), unpacked("", tensors)))
     return Gallery(about["concept"], [], [], about["ceiling"], about["name"], examples, about["suggestion"])
 
 
 def _add_test(arrays: Arrays, prefix: str, test: PixelTest) -> dict[str, Any]:
     for edit, change in {"hide/": test.hide, "paste/": test.paste}.items():
         if change:
-            arrays |= _prefixed(prefix + edit, {name: getattr(change, name) for name in BY_EDITED_IMAGE})
-            arrays |= _packed(prefix + edit, change.pictures)
+            own = {name: getattr(change, name) for name in BY_EDITED_IMAGE} | {"worked": np.array([change.worked])}
+            arrays |= prefixed(prefix + edit, {name: values for name, values in own.items() if values is not None})
+            arrays |= packed(prefix + edit, change.pictures)
     if test.move is not None:
         arrays[f"{prefix}move"] = test.move
-    return {"note": test.note, "passes": test.passes}
+    return {"note": test.note, "passes": test.passes, "can_hide": test.can_hide}
 
 
 def _test(about: dict[str, Any], tensors: Tensors) -> PixelTest:
-    hide, paste = (
-        Change(**{name: own[name].numpy() for name in BY_EDITED_IMAGE}, pictures=_unpacked("", own)) if own else None
-        for own in (under_prefix("hide/", tensors), under_prefix("paste/", tensors))
-    )
+    hide, paste = (_change(under_prefix(edit, tensors)) for edit in ("hide/", "paste/"))
     return PixelTest(hide, paste, tensors["move"].numpy() if "move" in tensors else None, **about)
 
 
-def _prefixed(prefix: str, arrays: Arrays) -> Arrays:
-    return {prefix + name: value for name, value in arrays.items()}
-
-
-def _packed(prefix: str, pictures: list[bytes]) -> Arrays:
-    """JPEG files, one after another."""
-    ends = np.cumsum([len(picture) for picture in pictures])
-    return {f"{prefix}jpegs": np.frombuffer(b"".join(pictures), np.uint8), f"{prefix}ends": ends}
-
-
-def _unpacked(prefix: str, tensors: Tensors) -> list[bytes]:
-    return [
-        part.tobytes() for part in np.split(tensors[f"{prefix}jpegs"].numpy(), tensors[f"{prefix}ends"].numpy())[:-1]
-    ]
+def _change(tensors: Tensors) -> Change | None:
+    arrays: dict[str, Any] = {name: tensors[name].numpy() for name in BY_EDITED_IMAGE if name in tensors}
+    return Change(**arrays, pictures=unpacked("", tensors), worked=float(tensors.get("worked", 1))) if tensors else None

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from ..auditing.pixel_tests import PixelTest
 
 EDITS = {
-    "hide": ("as it is", "suspect hidden", "control hidden"),
-    "paste": ("as it is", "suspect pasted", "control pasted"),
+    "hide": ("as it is", "without the suspect", "its control"),
+    "paste": ("as it is", "with the suspect", "with a control"),
 }
 
 
@@ -39,7 +39,7 @@ def suspect_gallery(table: pd.DataFrame, galleries: Sequence[Gallery]) -> Figure
     rows = {}
     for (number, row), gallery in zip(table.iterrows(), galleries):
         shares = f"in {row.share:.0%} of “{row['class']}”\n{row.share_elsewhere:.0%} of others"
-        rows[f"{suspect_name(number, gallery)}\n{shares}\n{row.verdict}"] = gallery_tiles(gallery)
+        rows[f"{suspect_name(number, gallery)}\n{shares}\n{row.kind}, {row.verdict}"] = gallery_tiles(gallery)
     return grid(rows)
 
 
@@ -128,6 +128,24 @@ def side_by_side(table: pd.DataFrame, galleries: Sequence[tuple[Gallery | None, 
         label = f"{number}: “{row['class']}”\nfirst: {row.verdict_first}\nsecond: {row.verdict_second}"
         rows[label] = [tile for own in pair for tile in (tiles(own.examples, own, CLOSE_UP, 3) if own else [None] * 3)]
     return grid(rows, ["first model"] * 3 + ["second model"] * 3)
+
+
+@styled
+def _before_and_after(table: pd.DataFrame, summary: str) -> Figure:
+    """A line for each row of a repair's table."""
+    title = wrapped(summary, 84, most_lines=8)
+    figure, axes = panels(1, 1, 0.9 + 0.3 * len(table) + 0.2 * title.count("\n"))
+    chart, rows = axes[0, 0], np.arange(len(table))
+    colours = np.where(table.after >= table.before, FOR, AGAINST)
+    chart.hlines(rows, table.before, table.after, colours, np.where(table.edited, "dotted", "solid").tolist())
+    chart.scatter(table.before, rows, facecolors="white", edgecolors=GREY, zorder=3, label="before")
+    chart.scatter(table.after, rows, c=colours, zorder=4, label="after")
+    labels = [f"{name}, {group}; suspect {number}, n = {n}" for (number, name, group), n in table.images.items()]
+    chart.set_yticks(rows, labels)
+    chart.set(xlim=(-0.03, 1.03), ylim=(len(table) - 0.5, -0.5), xlabel="held-out accuracy; dotted where edited")
+    chart.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    figure.suptitle(title, fontsize="medium")
+    return figure
 
 
 @styled

@@ -1,0 +1,95 @@
+"""The held-out groups on which a repair is judged."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import ImageOps
+
+from .. import bundled
+from ..images import load_images
+from ..models import SplitModel
+from ._evaluation import Classifier
+from ._originals import input_of
+from ._scan import Scan
+from ._verdict import HIDDEN, LEAST_IN_A_GROUP, OTHER_CLASSES, PASTED, WITH, WITHOUT, Group
+from .pixel_tests import LEAST_IMAGES, Change, PixelTest
+from .refitting import Head
+from .suspects import Suspect
+
+HEADS = ("before", "after", "refit_alone")
+UNRELATED_IMAGES = 32
+
+
+class NewAnswers(NamedTuple):
+    """Those of a repaired model, and the control for it."""
+
+    real: np.ndarray  # for each image
+    edited: Callable[[Suspect, Change], np.ndarray]
+    control: Head | None
+
+
+def groups_of(readings: Scan, number: int, suspect: Suspect, test: PixelTest | None, new: NewAnswers) -> list[Group]:
+    """Held-out images share the bias, so two of the groups are nearly empty. The suspect's edit fills them."""
+    carried, groups = suspect.carried(readings), []
+
+    def add(presence: str, name: str, images: np.ndarray, change: Change | None = None) -> None:
+        labels, features = readings.labels[images], change.features if change else readings.features[images]
+        before = change.predicted if change else readings.predicted[images]
+        after = new.edited(suspect, change) if change else new.real[images]
+        alone = new.control.predict(features) == labels if new.control else np.full(len(images), np.nan)
+        donors = change.donors if change else None
+        groups.append(Group(number, name, presence, images, before == labels, after == labels, alone, donors))
+
+    for label in readings.classes:
+        for presence, chosen in {WITH: carried, WITHOUT: ~carried}.items():
+            add(
+                presence,
+                readings.class_name(label),
+                np.flatnonzero(readings.held & (readings.labels == label) & chosen),
+            )
+    edits = {HIDDEN: test.hide, PASTED: test.paste} if test else {}
+    if (readings.held & ~carried & (readings.labels == suspect.label)).sum() >= LEAST_IMAGES:
+        edits.pop(HIDDEN, None)  # real images are better than ones with a smudge
+    for presence, change in edits.items():
+        if change:
+            first, *others = np.unique(readings.labels[change.images]).tolist()
+            add(presence, OTHER_CLASSES if others else readings.class_name(first), change.images, change)
+    return groups
+
+
+def table_of(groups: list[Group]) -> pd.DataFrame:
+    """A row for each group."""
+    rows = [
+        {"suspect": group.suspect, "class": group.class_name, "group": group.presence, "images": len(group.images)}
+        | {name: getattr(group, name).mean() if len(group.images) else np.nan for name in HEADS}
+        | {"edited": group.is_edited}
+        for group in groups
+    ]
+    return pd.DataFrame(rows).set_index(["suspect", "class", "group"]).sort_index(kind="stable")
+
+
+def unmeasured_groups(groups: list[Group]) -> Iterator[str]:
+    """For each suspect whose victims are missing."""
+    for number in dict.fromkeys(group.suspect for group in groups):
+        marked = [group for group in groups if group.suspect == number and group.presence in (WITH, PASTED)]
+        if sum(len(group.images) >= LEAST_IN_A_GROUP for group in marked) < 2:
+            yield (
+                f"Hardly any held-out image of another class carries suspect {number}, and it was not added to any: "
+                f"hold out {LEAST_IN_A_GROUP} or more such images, which are those that it misleads most."
+            )
+
+
+@torch.no_grad()
+def unrelated_photographs_changed(readings: Scan, repaired: SplitModel) -> Iterator[str]:
+    """The bundled photographs stand in for the classes that have no images here."""
+    preprocess, pictures = readings.model.preprocess, load_images(bundled.MONUMENTS)[::2][:UNRELATED_IMAGES]
+    inputs = [input_of(preprocess, preprocess.stand_in(ImageOps.fit(picture, (224, 224)))) for picture in pictures]
+    before, after = (Classifier(model).answers(inputs).probabilities.argmax(1) for model in (readings.model, repaired))
+    if changed := int((~np.isin(before, readings.classes) & (after != before)).sum()):
+        yield (
+            f"{changed} of {len(inputs)} unrelated photographs are now taken for another class than they were: "
+            "add images of the model's other classes."
+        )

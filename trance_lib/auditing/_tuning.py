@@ -1,0 +1,149 @@
+"""Training a network on edited images, from its own weights or from those that it began with."""
+
+import copy
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .._utils.progress import progress
+from ..models import SplitModel
+from ..models.probabilities import log_probabilities
+from ..models.weights import _flattened, _own_part, read_checkpoint
+from ._augmentation import Augmentation
+from ._evaluation import Classifier
+from ._last_layer import head_of, set_head
+from ._originals import input_of, picture_of
+from ._scan import Scan
+from .labelled import in_turns
+from .refitting import Head, _balancing, _probe
+
+EPOCHS, BATCH_SIZE, PATIENCE = 4, 16, 2
+RATE, RATE_FOR_TOKENS = 1e-4, 3e-5
+VALIDATION_SHARE, MOST_VALIDATION = 0.15, 500
+PENALTIES, PENALTY_FOR_EXCEPTIONS = (1.0, 30.0, 1000.0), 1000.0
+MOST_PROBED = 5000  # images
+LEAST_SHARED = 0.8  # of the network's numbers must be in a start
+
+Start = nn.Module | SplitModel | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def started_from(readings: Scan, start: Start | None) -> nn.Module:
+    """A copy of the audited network with the weights of `start`, whose last layer may have other classes."""
+    network = copy.deepcopy(readings.model.network)
+    if start is None:
+        return network
+    start = start.network if isinstance(start, SplitModel) else start
+    if not isinstance(start, nn.Module | Mapping | str | os.PathLike):
+        raise ValueError(f"start is a module, a state dict or a file of weights, not {type(start).__name__}.")
+    own, last = network.state_dict(), f"{readings.finder.last_layer}."
+    given = dict(_flattened(start.state_dict() if isinstance(start, nn.Module) else read_checkpoint(start)))
+    state = _own_part(given, set(own), "start")
+    state = {name: value for name, value in state.items() if name in own and value.shape == own[name].shape}
+    body = {name: value.numel() for name, value in own.items() if not name.startswith(last)}
+    if sum(body[name] for name in body if name in state) < LEAST_SHARED * sum(body.values()):
+        raise ValueError(f"start does not fit {readings.model.architecture}: give weights of the same architecture.")
+    if len(readings.classes) < len(readings.data.class_names) and f"{last}weight" not in state:
+        raise ValueError("start has other classes, and some of the model's have no images to learn from: add those.")
+    network.load_state_dict(state, strict=False)
+    return network
+
+
+class Tuning:
+    """First a new last layer, and then the whole network. The state that does best on validation images is kept.
+
+    Those come from the images that were fitted on, so the verdict's own play no part. `weights` has one for each
+    image of the audit, beside that of its class.
+    """
+
+    def __init__(self, readings: Scan, augmentation: Augmentation, weights: np.ndarray, seed: int) -> None:
+        self._readings, self._augmentation, self._image_weights, self._seed = readings, augmentation, weights, seed
+        self._labels = labels = readings.labels
+        fitting = np.random.default_rng(seed).permutation(np.flatnonzero(~readings.held))
+        usual = fitting[weights[fitting] <= 2]  # the rare images that break a pattern are too few to spare
+        share = min(VALIDATION_SHARE, MOST_VALIDATION / len(usual))
+        by_class = [usual[labels[usual] == label] for label in readings.classes]
+        self._validation = np.concatenate([own[: math.ceil(share * len(own))] for own in by_class])
+        self._training = fitting[~np.isin(fitting, self._validation)]
+
+    def run(self, network: nn.Module, epochs: int | None, rate: float | None) -> nn.Module:
+        """A tuned copy."""
+        model = self._readings.model.with_network(network)
+        if self._readings.finder.last_layer is not None:
+            self._fit_last_layer(model, self._readings.finder.last_layer)
+        if epochs != 0:
+            self._train(model, epochs or EPOCHS, rate or (RATE_FOR_TOKENS if model.has_tokens else RATE))
+        return model.network
+
+    def _inputs(self, images: Iterable[int], draw: int) -> Iterator[Tensor]:
+        preprocess = self._readings.model.preprocess
+        for image in map(int, images):
+            content, generator = self._readings.content(image), np.random.default_rng([self._seed, draw, image])
+            picture = picture_of(preprocess, content)
+            edited = self._augmentation.edited(picture, self._labels[image], generator)
+            yield input_of(preprocess, content, None if edited is picture else edited)
+
+    def _weights(self, images: np.ndarray) -> np.ndarray:
+        return _balancing(self._labels[images]) * self._image_weights[images] * len(images)
+
+    def _loss(self, probabilities: np.ndarray) -> float:
+        own = probabilities[np.arange(len(probabilities)), self._labels[self._validation]]
+        return float(-self._weights(self._validation) @ np.log(own + 1e-4))
+
+    def _fit_last_layer(self, model: SplitModel, name: str) -> None:
+        """A random one would send its own errors back into the features that it is meant to read."""
+        from scipy.special import softmax
+
+        images = self._training[in_turns(self._labels[self._training], self._seed)][:MOST_PROBED]
+        features, validation = (
+            Classifier(model, name).answers(self._inputs(progress(some, "A new last layer"), 0)).features
+            for some in (images, self._validation)
+        )
+        layer: Any = model.network.get_submodule(name)
+        given = head_of(layer), features, self._labels[images], self._weights(images)
+        # Validation images keep the pattern, so they cannot choose for a head that rests on its exceptions.
+        penalties = PENALTIES if self._image_weights.max() == 1 else [PENALTY_FOR_EXCEPTIONS]
+
+        def loss(head: Head) -> float:
+            return self._loss(softmax(validation @ head.weight.T + head.bias, 1))
+
+        set_head(layer, min((_probe(*given, penalty, layer.bias is not None) for penalty in penalties), key=loss))
+
+    @torch.enable_grad()
+    def _train(self, model: SplitModel, epochs: int, rate: float) -> None:
+        """In evaluation mode: batches this small would only spoil a batch norm's statistics."""
+        network, generator = model.network, np.random.default_rng(self._seed)
+        parameters = [each.requires_grad_() for each in network.parameters() if each.is_floating_point()]
+        optimiser, steps = torch.optim.AdamW(parameters, rate, fused=True), math.ceil(len(self._training) / BATCH_SIZE)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: min((step + 1) / steps, 1) * (1 - step / (epochs * steps))
+        )
+        weights = np.zeros(len(self._labels), np.float32)
+        weights[self._training] = self._weights(self._training)
+
+        def validation_loss() -> float:
+            return self._loss(Classifier(model).answers(self._inputs(self._validation, 0)).probabilities)
+
+        best_loss, best_epoch, best_state = validation_loss(), 0, copy.deepcopy(network.state_dict())
+        orders = [np.array_split(generator.permutation(self._training), steps) for _ in range(epochs)]
+        for step in progress(range(epochs * steps), "Tuning"):
+            epoch, batch = step // steps + 1, orders[step // steps][step % steps]
+            logits = model.logits(torch.stack(list(self._inputs(batch, epoch))))
+            labels, shares = (torch.from_numpy(each[batch]).to(model.device) for each in (self._labels, weights))
+            optimiser.zero_grad()
+            (F.nll_loss(log_probabilities(logits), labels, reduction="none") * shares).mean().backward()
+            nn.utils.clip_grad_norm_(parameters, 1.0)
+            optimiser.step()
+            schedule.step()
+            if (step + 1) % steps == 0:
+                if (loss := validation_loss()) < best_loss:
+                    best_loss, best_epoch, best_state = loss, epoch, copy.deepcopy(network.state_dict())
+                elif epoch - best_epoch >= PATIENCE:
+                    break
+        optimiser.zero_grad()
+        network.load_state_dict(best_state)

@@ -1,0 +1,84 @@
+"""Detectors and edits as entries of a header and tensors. A file names their kinds, and never any code."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..auditing._adjustments import Adjustment
+from ..auditing._backgrounds import Rim, Subjects
+from ..auditing._edits import Donor, Edit, Paste, Restyle, Swap
+from ..auditing._growing import MarkDetector
+from ..auditing._originals import Framing
+from ..auditing.detectors import Detectors
+from .container import Arrays
+
+DETECTORS: dict[str, type[Detectors]] = {"plain": Detectors, "rim": Rim, "mark": MarkDetector}
+
+
+def add_detectors(arrays: Arrays, prefix: str, detectors: Detectors) -> dict[str, Any]:
+    """Gives its entry."""
+    arrays |= prefixed(prefix, {name: value for name, value in vars(detectors).items() if isinstance(value, Tensor)})
+    kind = next(name for name, each in DETECTORS.items() if type(detectors) is each)
+    return {name: value for name, value in vars(detectors).items() if not isinstance(value, Tensor)} | {"kind": kind}
+
+
+def read_detectors(about: dict[str, Any], tensors: dict[str, Tensor], device: torch.device) -> Detectors:
+    """Undo `add_detectors`."""
+    own = {name: tensors[name].to(device) for name in ("vectors", "offsets", "mean", "scale") if name in tensors}
+    return DETECTORS[about.pop("kind", "plain")](**about | own)
+
+
+def add_subjects(arrays: Arrays, subjects: Subjects | None) -> None:
+    """As one vector, with the offset last."""
+    if subjects:
+        arrays["subjects"] = np.append(subjects.direction, subjects.offset)
+
+
+def read_subjects(tensors: dict[str, Tensor]) -> Subjects | None:
+    """Undo `add_subjects`."""
+    return Subjects(tensors["subjects"][:-1].numpy(), float(tensors["subjects"][-1])) if "subjects" in tensors else None
+
+
+def add_edit(arrays: Arrays, prefix: str, edit: Edit | None) -> dict[str, Any] | None:
+    """Gives its entry. A user's function has none."""
+    if isinstance(edit, Restyle):
+        return {"kind": "restyle", "steps": edit.steps}
+    if not isinstance(edit, Paste | Swap):
+        return None
+    arrays |= packed(prefix, [picture for donor in edit.donors + edit.spare for picture in donor])
+    about = {"kind": "paste", "framing": edit.framing.edges} if isinstance(edit, Paste) else {"kind": "swap"}
+    return {**about, "donors": len(edit.donors)}
+
+
+def read_edit(about: dict[str, Any] | None, tensors: dict[str, Tensor], subjects: Subjects | None) -> Edit | None:
+    """Undo `add_edit`."""
+    if about is None:
+        return None
+    if about["kind"] == "restyle":
+        return Restyle(tuple(Adjustment(*step) for step in about["steps"]))
+    pictures = unpacked("", tensors)
+    every = tuple(Donor(*pictures[first : first + 3]) for first in range(0, len(pictures), 3))
+    donors = every[: about["donors"]], every[about["donors"] :]
+    if about["kind"] == "paste":
+        return Paste(*donors, Framing(tuple(map(tuple, about["framing"]))))
+    assert subjects is not None
+    return Swap(*donors, subjects)
+
+
+def prefixed(prefix: str, arrays: Arrays) -> Arrays:
+    """Under longer names."""
+    return {prefix + name: value for name, value in arrays.items()}
+
+
+def packed(prefix: str, pictures: list[bytes]) -> Arrays:
+    """JPEG files, one after another."""
+    ends = np.cumsum([len(picture) for picture in pictures])
+    return {f"{prefix}jpegs": np.frombuffer(b"".join(pictures), np.uint8), f"{prefix}ends": ends}
+
+
+def unpacked(prefix: str, tensors: dict[str, Tensor]) -> list[bytes]:
+    """Undo `packed`."""
+    parts = np.split(tensors[f"{prefix}jpegs"].numpy(), tensors[f"{prefix}ends"].numpy())
+    return [part.tobytes() for part in parts[:-1]]
