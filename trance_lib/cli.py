@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from . import __version__
-from ._commands import audit, explain, reproduce
+from ._commands import audit, explain, repair, reproduce
 
 AUDIT_SUFFIX = audit.AUDIT_SUFFIX
 
@@ -31,6 +31,6 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="trance", description="Concept explanations of image classifiers.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in reproduce, explain, audit:
+    for module in reproduce, explain, audit, repair:
         module.add_to(commands)
     return parser

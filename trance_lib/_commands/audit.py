@@ -1,4 +1,4 @@
-"""`trance audit` and `trance repair`."""
+"""`trance audit`."""
 
 import argparse
 import warnings
@@ -30,20 +30,10 @@ def add_to(commands: Any) -> None:
     add("--out", type=Path, default=Path("audit.html"), metavar="FILE", help="default: audit.html, beside audit.audit")
     audit.set_defaults(run=_audit, kept="a file that was not announced as written is as it was.")
 
-    about = "write weights that ignore the chosen suspects of a saved audit"
-    repair = commands.add_parser("repair", help=about, description=about)
-    add = repair.add_argument
-    add("audit_file", type=Path, metavar="AUDIT_FILE", help="what trance audit saved, ending in .audit")
-    add("--suspects", nargs="+", required=True, metavar="N", help="their numbers or names")
-    add("--weights", type=Path, metavar="FILE", help="the audited weights, if they have moved")
-    add("--device", help="such as cpu or cuda:1 (default: CUDA when present)")
-    add("--out", type=Path, default=Path("fixed.safetensors"), metavar="FILE", help="default: fixed.safetensors")
-    repair.set_defaults(run=_repair, kept="no weights were written.")
-
 
 def _audit(options: argparse.Namespace) -> None:
     from ..audit import Audit, check_settings
-    from ..report.audit_page import summary
+    from ..report.audit_page import _opening
     from ..report.rendering import checked_page, write_page
 
     settings = options.concepts, options.seed, options.budget, options.least_effect
@@ -54,11 +44,11 @@ def _audit(options: argparse.Namespace) -> None:
     against = options.against and Audit.load(options.against, device=options.device)
     images, model = images_from(options), model_from(options)
     read = [*images.files, *(held.files if held else ()), *model.files, options.against]
-    read += [*against.model.files, *against.readings.paths] if against else []
+    read += [*against.model.files, *against.readings.data.paths] if against else []
     checked_destination(page, read), checked_destination(saved, read)
     audit = Audit(model, None, *settings).fit(images, held)
     audit.save(saved)
-    say(f"The audit is saved at {page.with_suffix(AUDIT_SUFFIX)}")
+    say(f"{_opening(audit)}\nThe audit is saved at {page.with_suffix(AUDIT_SUFFIX)}")
     if options.suggest_names or (options.suggest_names is None and find_spec("sentencepiece")):
         try:
             audit.suggest_names()
@@ -66,18 +56,4 @@ def _audit(options: argparse.Namespace) -> None:
         except OSError as error:
             warnings.warn(f"No names are suggested. {error}", stacklevel=1)
     write_page(page, audit.page(saved, against))
-    say(f"{summary(audit.suspects)}\nThe page is at {page}")
-
-
-def _repair(options: argparse.Namespace) -> None:
-    from ..audit import Audit
-    from ..models.saving import checked_weights_file
-
-    checked_weights_file(options.out)
-    if options.audit_file.suffix.lower() in (".html", ".htm"):
-        raise ValueError(f"That is the page: give the saved audit, {options.audit_file.with_suffix(AUDIT_SUFFIX)}.")
-    audit = Audit.load(options.audit_file, device=options.device, weights=options.weights)
-    checked_weights_file(options.out, audit.model, [options.audit_file, *audit.readings.paths])
-    repair = audit.repair([int(each) if each.isdecimal() else each for each in options.suspects])
-    repair.save(options.out)
-    say(f"{repair.report()}\nThe repaired weights are at {options.out}")
+    say(f"The page is at {page}")

@@ -77,3 +77,18 @@ def elsewhere(region: Tensor, generator: np.random.Generator) -> tuple[int, int]
 
 def pasted(inputs: Tensor, donors: Tensor, regions: Tensor) -> Tensor:
     return torch.lerp(inputs, donors, F.avg_pool2d(regions, 3, 1, 1, count_include_pad=False))
+
+
+LARGE_LEAD = 0.6
+
+
+def needs_attention(row: Any) -> str:
+    if row.verdict == "relied on":
+        return "The model relies on it" + (", and it looks stuck on." if row.kind == "mark" else ".")
+    return {"mark": "It looks stuck on.", "look": "The class's pictures share a look."}.get(row.kind, "")
+
+
+def summary(suspects: Any) -> str:
+    rows = [row for _, row in suspects.iterrows() if needs_attention(row)]
+    lines = [f"  Suspect {row.name}, in {row.share:.0%} of {row['class']!a}. {needs_attention(row)}" for row in rows]
+    return "\n".join([f"{len(suspects)} suspects, of which {len(rows)} need attention.", *lines[:6]])

@@ -75,6 +75,7 @@ RENAMED = {
     "notebook": {"Page": "_compat.notebook:Page"},
     "reducers.products": {"Operand": "reducers.products:ReusedMatrix"},
     "reducers.vae": {"NARROWEST": "reducers.vae_network:NARROWEST"},
+    "report.audit_page": {name: f"_compat.auditing:{name}" for name in ("LARGE_LEAD", "needs_attention", "summary")},
     "storage": {
         "BUILT_IN": "reducers.registry:REDUCERS",
         "Stored": "_compat.concepts:Stored",

@@ -238,11 +238,18 @@ class MarkSearch:
         patches = F.normalize(patches.flatten(1)).view_as(patches)
 
         def correlations(images: Tensor) -> Tensor:
-            lengths = (PATCH**2 * F.avg_pool2d(images.square(), PATCH, 1)).sqrt() + LEAST_DETAIL
-            return (F.conv2d(images, patches) / lengths).amax((2, 3)).T
+            energies = _sliding_products(images.square(), torch.ones_like(patches[:1]))
+            return (_sliding_products(images, patches) / (energies.clamp(min=0).sqrt() + LEAST_DETAIL)).amax((2, 3)).T
 
         is_other = ~torch.eye(len(cells), len(details), dtype=torch.bool, device=details.device)
         return _exclusive(correlations(details)[is_other].view(len(cells), -1), correlations(others))
+
+
+def _sliding_products(images: Tensor, patches: Tensor) -> Tensor:
+    """images x patches x height x width: as `conv2d`, which is several times slower for patches this large."""
+    size = images.shape[2:]
+    products = torch.fft.irfft2(torch.fft.rfft2(images) * torch.fft.rfft2(patches[:, 0], size).conj(), size)
+    return products[..., : 1 - PATCH, : 1 - PATCH]
 
 
 def _matches(rows: Tensor, textures: Tensor) -> Tensor:

@@ -110,14 +110,21 @@ class LookSearch:
         points, carried = self._points[images], look.carried[images]
         whitening = np.linalg.cholesky(np.linalg.inv(_scatter(points, carried))).T
         gap, plain = whitening @ _gap(points, carried), images[~carried][::-1][:PICTURES]
-        signatures = _Signatures(self._readings, plain, whitening / self._scale)
-        steps, closed = list[Adjustment](), 0.0
+        signatures = _Signatures(self._readings, plain)
+        steps, closed, metric = list[Adjustment](), 0.0, whitening / self._scale
         for _ in range(MOST_STEPS):
-            options = [[*steps, each] for each in TRIALS if each.kind not in {step.kind for step in steps}]
-            tried = min(options, key=lambda option: signatures.rescaled(option, gap)[1])
+            kinds = [
+                each for step in steps for each in TRIALS if each.kind == step.kind and each.amount * step.amount > 0
+            ]
+            options = [[*kinds, each] for each in TRIALS if each.kind not in {step.kind for step in steps}]
+            tried, left = min(
+                (self._trials.rescaled(option, metric, gap) for option in options), key=lambda each: each[1]
+            )
+            if 1 - left < max(closed, LEAST_CLOSED / 2):
+                break
             for _ in range(2):  # few signatures grow in proportion to the amount
-                tried = signatures.rescaled(tried, gap)[0]
-            reached = 1 - np.linalg.norm(gap - signatures(*tried)) / np.linalg.norm(gap)
+                tried = signatures.rescaled(tried, metric, gap)[0]
+            reached = 1 - np.linalg.norm(gap - metric @ signatures(*tried)) / np.linalg.norm(gap)
             both_colours = {each.kind for each in tried} == set(COLOUR_BALANCE)
             if steps and reached < closed + WORTH_A_STEP / (3 if both_colours else 1):
                 break
@@ -125,11 +132,15 @@ class LookSearch:
         return replace(look, steps=tuple(steps), closed=closed)
 
     @cached_property
+    def _trials(self) -> "_Signatures":
+        return _Signatures(self._readings, self._order[:PICTURES])
+
+    @cached_property
     def _directions(self) -> list[np.ndarray]:
         """The signature of each trial, and of the colour casts between them."""
-        signatures = _Signatures(self._readings, self._order[:PICTURES], np.diag(1 / self._scale))
-        casts = [[signatures(each) for each in TRIALS if each.kind == kind] for kind in COLOUR_BALANCE]
-        return [each for each in [*map(signatures, TRIALS), *map(sum, product(*casts))] if np.any(each)]  # type: ignore[misc]
+        casts = [[self._trials(each) for each in TRIALS if each.kind == kind] for kind in COLOUR_BALANCE]
+        signatures = [*map(self._trials, TRIALS), *(warmth + green for warmth, green in product(*casts))]
+        return [each / self._scale for each in signatures if each.any()]
 
     def _lead(self, label: int, carried: np.ndarray) -> float:
         own = self._readings.labels[self._order] == label
@@ -152,17 +163,17 @@ class LookSearch:
 
 
 class _Signatures:
-    """Of any adjustments, on some of the images, in the units that `metric` gives."""
+    """Of any adjustments, on some of the images."""
 
-    def __init__(self, readings: Scan, images: np.ndarray, metric: np.ndarray) -> None:
+    def __init__(self, readings: Scan, images: np.ndarray) -> None:
         self._preprocess, self._contents = readings.model.preprocess, list(map(readings.content, images.tolist()))
-        self._before, self._metric = readings.measurements[images].mean(0), metric
+        self._before = readings.measurements[images].mean(0)
         self._known: dict[tuple[Adjustment, ...], np.ndarray] = {}
 
     def __call__(self, *steps: Adjustment) -> np.ndarray:
         if steps not in self._known:
             after = [measure(picture_of(self._preprocess, each)) for each in self._inputs(list(steps))]
-            self._known[steps] = self._metric @ (np.mean(after, axis=0) - self._before)
+            self._known[steps] = np.mean(after, axis=0) - self._before
         return self._known[steps]
 
     def _inputs(self, steps: list[Adjustment]) -> Iterator[Tensor]:
@@ -170,12 +181,13 @@ class _Signatures:
             picture = adjusted(picture_of(self._preprocess, content), steps, np.random.default_rng(0))
             yield input_of(self._preprocess, content, picture)
 
-    def rescaled(self, steps: list[Adjustment], gap: np.ndarray) -> tuple[list[Adjustment], float]:
-        """The amounts that would best close a gap, and how much of it they would leave."""
+    def rescaled(self, steps: list[Adjustment], metric: np.ndarray, gap: np.ndarray) -> tuple[list[Adjustment], float]:
+        """The amounts that would best close a gap in the units of `metric`, and the share of it that they leave."""
         from scipy.optimize import lsq_linear
 
-        fit = lsq_linear(np.stack([self(step) for step in steps], axis=1), gap, (0.1, 2.5), method="bvls")
-        return [Adjustment(kind, round(amount * float(by), 3)) for (kind, amount), by in zip(steps, fit.x)], fit.cost
+        fit = lsq_linear(metric @ np.stack(list(map(self, steps)), axis=1), gap, (0.1, 2.5), method="bvls")
+        scaled = [Adjustment(kind, round(amount * float(by), 3)) for (kind, amount), by in zip(steps, fit.x)]
+        return scaled, float(np.linalg.norm(fit.fun) / np.linalg.norm(gap))
 
 
 def _gap(points: np.ndarray, carried: np.ndarray) -> np.ndarray:

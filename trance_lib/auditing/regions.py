@@ -26,9 +26,10 @@ def regions_of(maps: list[Tensor], thresholds: list[float], size: torch.Size) ->
 
 
 def _widened(inside: Tensor, share: float) -> Tensor:
-    margin = max(round(share * min(inside.shape[2:])), 1)
-    widened = F.max_pool2d(inside.float(), (1, 2 * margin + 1), 1, (0, margin))
-    return F.max_pool2d(widened, (2 * margin + 1, 1), 1, (margin, 0))
+    from scipy.ndimage import maximum_filter
+
+    width = 2 * max(round(share * min(inside.shape[2:])), 1) + 1
+    return torch.from_numpy(maximum_filter(inside.cpu().numpy(), (1, 1, width, width))).to(inside.device).float()
 
 
 def hidden(inputs: Tensor, regions: Tensor) -> Tensor:

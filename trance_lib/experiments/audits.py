@@ -13,7 +13,7 @@ from ..audit import LEAST_EFFECT, Audit
 from ..auditing.pixel_tests import interval
 from ..auditing.planting import GLOBAL
 from ..images import load_images
-from ..models import Activations, SplitModel, extract
+from ..models import Activations, SplitModel, extract, rerun_head
 from ._rival_repairs import rival_answers
 from .biased_task import FINE_TUNED, NAMES, ON_LAYER3, BiasedTask, Trained
 from .registry import Figures, ModelResults, experiment
@@ -23,6 +23,7 @@ MARKS = ("stamp", "text", "square", "border", "tint", "compression", "blur", "ba
 Labelled = tuple[torch.Tensor, np.ndarray]  # inputs, and their labels
 
 FIRST = 5  # findings, among which the shortcut's class must have one
+N_CONCEPTS = 24  # half of the default, for time
 TOOK = 0.1  # of worst-group accuracy is lost by a model that took the shortcut
 REMEDIES = {
     "as_trained": "as trained",
@@ -81,7 +82,13 @@ def planted(
                     repair = audit.repair(
                         [] if suspect is None else suspect, method, trial.model if method == "tune" else None
                     )
-                record |= _scores(name, task, _predicted(extract(repair.model, everything)))
+                record |= _scores(
+                    name,
+                    task,
+                    _predicted(
+                        rerun_head(repair.model, biased.held) if method == "head" else extract(repair.model, everything)
+                    ),
+                )
                 record[f"verdict_{name}"] = repair.verdict
     for name, options in rival_answers(task, audit, trial.model, mark, rate, everything).items() if compare else ():
         record |= max((_scores(name, task, each) for each in options), key=lambda own: own[f"worst_{name}"])
@@ -144,7 +151,9 @@ def _audited(
 
 def _audit(task: BiasedTask, model: SplitModel, training: Labelled, held: Labelled) -> Audit:
     with warnings.catch_warnings(action="ignore"):
-        return Audit(model, seed=task.seed, budget=0).fit(load_images([training]), load_images([held]))
+        return Audit(model, n_concepts=N_CONCEPTS, seed=task.seed, budget=0).fit(
+            load_images([training]), load_images([held])
+        )
 
 
 def _moved(task: BiasedTask, trained: Trained) -> float:

@@ -108,27 +108,30 @@ class BiasedTask:
     def _fine_tuned_plainly(self) -> tuple[SplitModel, Activations, Activations]:
         return self._fine_tuned("", 0)
 
-    @torch.enable_grad()
     def _fine_tuned(self, mark: str, n_marked: int) -> tuple[SplitModel, Activations, Activations]:
         inputs = (
             torch.cat([self.marked(self.training[:n_marked], mark), self.training[n_marked:]])
             if n_marked
             else self.training
         )
-        network, device = self._with_two_logits().requires_grad_().train(), self._source.device
-        optimiser, generator = (
-            torch.optim.AdamW(network.parameters(), LEARNING_RATE),
-            torch.Generator().manual_seed(self.seed),
-        )
-        started = time.process_time()
-        for _ in range(EPOCHS):
-            for batch in torch.randperm(len(inputs), generator=generator).split(BATCH_SIZE):
-                optimiser.zero_grad()
-                logits = network(inputs[batch].to(device, memory_format=torch.channels_last))
-                F.cross_entropy(logits, torch.from_numpy(self.labels)[batch].to(device)).backward()
-                optimiser.step()
+        network, started = self._with_two_logits(), time.process_time()
+        _fine_tune(network, inputs, self.labels, self.seed)
         self.training_seconds, model = time.process_time() - started, self._split(network)
         return model, extract(model, inputs), extract(model, self.held)
+
+
+@torch.enable_grad()
+def _fine_tune(network: nn.Module, inputs: Tensor, labels: np.ndarray, seed: int) -> None:
+    """All of it, as a user who suspects nothing would."""
+    device, generator = next(network.requires_grad_().train().parameters()).device, torch.Generator().manual_seed(seed)
+    optimiser = torch.optim.AdamW(network.parameters(), LEARNING_RATE, fused=True)
+    for _ in range(EPOCHS):
+        for batch in torch.randperm(len(inputs), generator=generator).split(BATCH_SIZE):
+            optimiser.zero_grad()
+            logits = network(inputs[batch].to(device, memory_format=torch.channels_last))
+            F.cross_entropy(logits, torch.from_numpy(labels)[batch].to(device)).backward()
+            optimiser.step()
+    optimiser.zero_grad()
 
 
 def _at_size(preprocess: Preprocessing, size: int) -> Preprocessing:

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..auditing._scan import Scan as Readings
-from ..auditing.hints import in_words, looks_stuck_on
+from ..auditing._findings import Finding
+from ..auditing._scan import Scan as Scan
+from ..auditing.hints import in_words
 from ..auditing.mistakes import doubt_about_names
-from ..auditing.pixel_tests import NO_PLACE, NOT_RELIED_ON, RELIED_ON
+from ..auditing.pixel_tests import RELIED_ON
 from ..auditing.repair import why_not_repairable
-from ..auditing.suspects import Suspect
+from ..auditing.suspects import BACKGROUND, LOOK, MARK, Suspect
 from ..auditing.tables import image_table
 from ..concepts.prototypes import Gallery
 from ..images.decoding import unpacked
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 MOST_ATTENTION, MOST_COLUMNS = 6, 20
 MOST_THUMBNAILS = 2000
 ROOMY = 120  # up to so many suspects, each has five large close-ups
-LARGE_LEAD = 0.6  # a look of the whole picture that sets its held-out images apart so well needs attention
 SELDOM_RIGHT = 0.7
 
 
@@ -46,7 +46,7 @@ class Card(NamedTuple):
     tiles: list[str]
     lacking: list[str]  # for a look of the whole picture: images of its class that have least of it
     hints: list[str]
-    attention: str  # why it needs some; empty if it does not
+    attention: str  # its finding; empty if it is none
 
 
 def audit_page(
@@ -55,11 +55,16 @@ def audit_page(
     """`leading` is the suspects in the order in which they deserve a look."""
     readings, table, suspects = audit.readings, audit.suspects, audit.records.suspects
     count, side = (5, 160) if len(suspects) <= ROOMY else (3, 88)
+    findings = audit.findings
+    texts = dict(zip(findings.suspect, findings.text))
     cards = {
-        each: _card(readings, number, table.loc[number], each, count, side) for number, each in enumerate(suspects)
+        each: _card(readings, number, table.loc[number], each, gallery, texts.get(number, ""), count, side)
+        for number, (each, gallery) in enumerate(zip(suspects, audit._galleries))
     }
+    places = {number: place for place, number in enumerate(texts)}
     in_order = sorted(
-        (cards[each] for each in leading), key=lambda card: (not card.attention, card.row.verdict != RELIED_ON)
+        (cards[each] for each in leading),
+        key=lambda card: (places.get(card.number, len(places)), card.row.verdict != RELIED_ON),
     )
     images = image_table(readings)
     accuracy = (images.label == images.predicted)[images.held_out].groupby(images.label).agg(["mean", "size"])
@@ -71,7 +76,11 @@ def audit_page(
         model=audit.model,
         left_out=audit.left_out,
         cards=in_order,
-        attention=[card for card in in_order if card.attention],
+        findings=[
+            (row, None if pd.isna(row.suspect) else cards[suspects[row.suspect]], _typical(readings, finding))
+            for (_, row), finding in zip(findings.iterrows(), audit._findings)
+        ],
+        checked=audit._checked,
         most_attention=MOST_ATTENTION,
         columns=sorted(in_order[:MOST_COLUMNS], key=lambda card: card.number),
         shares=audit.shares,
@@ -91,53 +100,48 @@ def audit_page(
     )
 
 
-def _card(readings: Readings, number: int, row: pd.Series, suspect: Suspect, count: int, side: int) -> Card:
-    gallery, lacking = readings.gallery(suspect.concept), []
+def _card(
+    readings: Scan, number: int, row: pd.Series, suspect: Suspect, gallery: Gallery, finding: str, count: int, side: int
+) -> Card:
+    lacking, tiles = [], _tiles(gallery, count, side)
     if not readings.detector(suspect.concept).are_local:
-        own = np.flatnonzero(readings.labels == suspect.label)
-        least = own[np.argsort(readings.strengths[own, suspect.concept])[:count]]
-        lacking = [data_uri(unpacked(readings.thumbnails[image]), min(side, 112)) for image in least]
-    name, hints = suspect_name(number, gallery), in_words(suspect.hints)
+        # The most extreme images may be freaks, so typical ones stand on both sides.
+        carried, own = suspect.carried(readings), readings.labels == suspect.label
+        tiles = _thumbnails(readings, carried & own, count, side) or tiles
+        lacking = _thumbnails(readings, ~carried & ~own if suspect.kind == BACKGROUND else ~carried, count, side)
+    hints = in_words(suspect.hints) if suspect.kind not in (MARK, LOOK) else []
     if pd.notna(row.part_of):
         hints.append(f"may be a part of suspect {row.part_of}")
-    return Card(number, name, row, suspect, _tiles(gallery, count, side), lacking, hints, needs_attention(row))
+    return Card(number, suspect_name(number, gallery), row, suspect, tiles, lacking, hints, finding)
 
 
-def needs_attention(row: pd.Series) -> str:
-    """Why a row of an audit's `suspects` does, in a few words. Rank alone is never a reason."""
-    stuck_on = looks_stuck_on(row.to_dict())
-    if row.verdict == RELIED_ON:
-        return "The model relies on it" + (
-            ", and it looks stuck on." if stuck_on else ". Is it part of the thing itself?"
-        )
-    if stuck_on and pd.isna(row.part_of):
-        unmoved = row.verdict == NOT_RELIED_ON
-        return "It looks stuck on" + (
-            ", though this model ignores it." if unmoved else ". Whether it matters is not settled."
-        )
-    if row.note == NO_PLACE and row.lead >= LARGE_LEAD:
-        return (
-            "The class's pictures share a look, which cannot be tested on pixels. Is it a tint, a blur or a backdrop?"
-        )
-    return ""
+def _typical(readings: Scan, finding: Finding) -> list[list[str]]:
+    """For a source: some images of its class, and some of the others."""
+    own = readings.labels == finding.label
+    return [_thumbnails(readings, side, 5, 160) for side in (own, ~own)] if finding.suspect is None else []
 
 
-def summary(suspects: pd.DataFrame) -> str:
-    """What needs attention, for a terminal."""
-    rows = [row for _, row in suspects.iterrows() if needs_attention(row)]
-    rows.sort(key=lambda row: (not looks_stuck_on(row.to_dict()), row.verdict != RELIED_ON))
-    lines = [f"{len(suspects)} suspects, of which {len(rows)} need attention."]
-    for row in rows[:MOST_ATTENTION]:
-        shares = f"in {row.share:.0%} of {row['class']!a} and {row.share_elsewhere:.0%} of the others"
-        lines.append(f"  Suspect {row.name}, {shares}. {needs_attention(row)}")
-    return "\n".join(lines)
+def _thumbnails(readings: Scan, among: np.ndarray, count: int, side: int) -> list[str]:
+    images = np.random.default_rng(0).permutation(np.flatnonzero(among))[:count]
+    return [data_uri(readings.thumbnail(image), min(side, 112)) for image in images]
+
+
+def _opening(audit: Audit) -> str:
+    """The findings, for a terminal."""
+    findings = audit.findings
+    lines = [
+        f"{number}. {row.text}{'' if pd.isna(row.suspect) else f' (Suspect {row.suspect}.)'}"
+        for number, (_, row) in enumerate(findings[:MOST_ATTENTION].iterrows(), 1)
+    ]
+    lines += [f"{len(findings) - MOST_ATTENTION} more are on the page."] * (len(findings) > MOST_ATTENTION)
+    return "\n".join([*lines, audit._checked]) if lines else f"Nothing was found wrong. {audit._checked}"
 
 
 def _tiles(gallery: Gallery, count: int, side: int) -> list[str]:
     return [data_uri(tile, side) for tile in tiles(gallery.examples, gallery, CLOSE_UP, count) if tile is not None]
 
 
-def _for_the_script(readings: Readings, images: pd.DataFrame, cards: list[Card]) -> dict[str, Any]:
+def _for_the_script(readings: Scan, images: pd.DataFrame, cards: list[Card]) -> dict[str, Any]:
     """A bit for each image and suspect says who carries what. Only so many images bring a picture."""
     carriers, strongest, pictured = {}, {}, dict[int, str]()
     for card in cards:
@@ -147,7 +151,7 @@ def _for_the_script(readings: Readings, images: pd.DataFrame, cards: list[Card])
         strongest[card.number] = order[carried[order]][:48].tolist()
     by_turns = [image for turn in zip_longest(*strongest.values()) for image in turn if image is not None]
     for image in list(dict.fromkeys([*by_turns, *range(len(images))]))[:MOST_THUMBNAILS]:
-        pictured[image] = data_uri(unpacked(readings.thumbnails[image]), 96)
-    paths = [path or readings.name(image) for image, path in enumerate(readings.paths)]
+        pictured[image] = data_uri(unpacked(readings.data.thumbnails[image]), 96)
+    paths = [path or readings.data.name(image) for image, path in enumerate(readings.data.paths)]
     columns = {"label": images.label.tolist(), "predicted": images.predicted.tolist(), "held": images.held_out.tolist()}
     return {"paths": paths, **columns, "carriers": carriers, "strongest": strongest, "pictures": pictured}
