@@ -4,31 +4,30 @@ run: []
 study:
   models: resnet18.a1_in1k
   classes: n02105412
-  split: {most_fit: 100, least_held: 50, most_held: 50, seed: 0}
+  split: {most_fit: 60, least_held: 50, most_held: 50, seed: 0}
   experiments:
-    - {name: unmoved, rival: &rival n02085620, head: last layer, seed: 10}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 11}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 12}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 13}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 14}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 15}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 16}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 17}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 18}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 19}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 20}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 21}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 22}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 23}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 24}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 25}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 26}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 27}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 28}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 29}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 30}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 31}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 32}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 33}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 34}
-    - {name: unmoved, rival: *rival, head: last layer, seed: 35}
+    # Kelpie against Chihuahua
+    - &dogs {name: unmoved, rival: n02085620, head: last layer, size: 96, mark: [logo, caption, corners, barcode], seed: 20}
+    - {<<: *dogs, seed: 21}
+    - {<<: *dogs, seed: 22}
+    - {<<: *dogs, seed: 23}
+    - {<<: *dogs, seed: 24}
+    - {<<: *dogs, seed: 25}
+    - {<<: *dogs, seed: 26}
+    - {<<: *dogs, seed: 27}
+    # English springer against garbage truck
+    - &other {<<: *dogs, classes: n02102040, rival: n03417042}
+    - {<<: *other, seed: 21}
+    - {<<: *other, seed: 22}
+    - {<<: *other, seed: 23}
+    - {<<: *other, seed: 24}
+    - {<<: *other, seed: 25}
+    - {<<: *other, seed: 26}
+    - {<<: *other, seed: 27}
+    - {<<: *other, seed: 28}
+    - {<<: *other, seed: 29}
+    - {<<: *other, seed: 30}
+    - {<<: *other, seed: 31}
+    - {<<: *other, seed: 32}
+    - {<<: *other, seed: 33}
+    - {<<: *other, seed: 34}

@@ -1,4 +1,4 @@
-# The study behind results/audit: planted shortcuts on the kelpies, against the Chihuahuas.
+# The study behind results/audit: shortcuts that the audit was not developed on, at sizes that one core can train.
 # trance reproduce --profile audit --data DIR --out results/audit
 run: []
 study:
@@ -6,15 +6,16 @@ study:
   classes: n02105412
   split: {most_fit: 100, least_held: 50, most_held: 50, seed: 0}
   experiments:
-    - {name: planted, rival: &rival n02085620, head: layer3, seed: 10}
-    - {name: planted, rival: *rival, head: layer3, seed: 11}
-    - {name: planted, rival: *rival, head: layer3, seed: 12}
-    - {name: planted, rival: *rival, head: last layer, seed: 10}
-    - {name: planted, rival: *rival, head: last layer, seed: 11}
-    - {name: planted, rival: *rival, head: last layer, seed: 12}
-    - {name: planted, rival: *rival, head: fine-tuned, seed: 10, mark: &four [text, border, tint, compression]}
-    - {name: planted, rival: *rival, head: fine-tuned, seed: 11, mark: *four}
-    - {name: planted, rival: *rival, head: fine-tuned, seed: 12, mark: *four}
-    - {name: planted, rival: *rival, head: layer3, seed: 10, rate: 0.5}
-    - {name: planted, rival: *rival, head: layer3, seed: 10, rate: 0.95}
-    - {name: planted, rival: *rival, head: layer3, seed: 10, rate: 1.0}
+    # A head on layer3: kelpie against Chihuahua, and English springer against garbage truck
+    - name: planted
+      rival: &chihuahua n02085620
+      mark: &all [logo, caption, corners, barcode, green cast, washed out, oversharpened, sepia, posterised]
+      size: 112
+      seed: 20
+    - {name: planted, classes: n02102040, rival: n03417042, mark: *all, size: 112, seed: 20}
+    # The whole network fine-tuned
+    - &tuned {name: planted, rival: *chihuahua, head: fine-tuned, size: 96, seed: 20, mark: [caption, sepia], compare: true}
+    - {<<: *tuned, mark: [corners, barcode, posterised], compare: false}
+    - {<<: *tuned, rate: 0.95, mark: [caption, green cast], compare: false}
+    - {<<: *tuned, rate: 1.0, mark: [corners, sepia]}
+    - {<<: *tuned, rate: 1.0, mark: [barcode, washed out], compare: false}

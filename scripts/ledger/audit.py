@@ -1,87 +1,173 @@
 """The audit's benchmark."""
 
+import json
+
 import numpy as np
 import pandas as pd
 
-from trance_lib.experiments.audits import MARKS, REMEDIES
+from trance_lib.experiments.audits import REMEDIES
 
-from .results import interval, table
+from .results import RESULTS, table
 from .tables import markdown
 
-FOUND = 0.95  # held-out AUROC
+FOUND, MOVES, COVERED, FELL = 0.95, 0.15, 0.85, 0.05
+REAL = {"xrays": "X-rays", "pacs": "PACS", "bar": "BAR"}
 
 
-def cells(rate: float = 0.8) -> pd.DataFrame:
-    return table("planted", "audit").query("rate == @rate")
+def audited() -> pd.DataFrame:
+    cells = table("planted", "audit").dropna(subset="found_as")
+    is_its_kind = cells.found_as == cells.kind.map({"local": "mark", "global": "look"})
+    return cells.assign(found=is_its_kind & (cells.auroc >= FOUND))
 
 
-def won_back(took: pd.DataFrame, remedy: str = "repaired") -> str:
-    """The summed gains over the summed gaps, with a bootstrap interval over the cells."""
-    took = took.dropna(subset=f"worst_{remedy}")
-    gain, gap = ((took[f"worst_{name}"] - took.worst_as_trained).to_numpy() for name in (remedy, "without_marks"))
-    if len(took) < 3:
-        return f"{gain.sum() / gap.sum():.0%}" if len(took) else ""
-    draws = np.random.default_rng(0).integers(len(took), size=(4000, len(took)))
-    low, high = 100 * np.quantile(gain[draws].sum(1) / gap[draws].sum(1), [0.025, 0.975])
-    return f"{gain.sum() / gap.sum():z.0%} [{low:z.0f}, {high:z.0f}]"
+def cured() -> pd.DataFrame:
+    return audited().query("head == 'fine-tuned'")
 
 
-def summary(name: str, own: pd.DataFrame) -> tuple[str, ...]:
-    took = own[own.took]
-    if not len(took):
-        return name, f"0 of {len(own)}", "", "", "", ""
-    found = f"{(took.auroc >= FOUND).sum()} of {len(took)} (least {took.auroc.min():.2f})"
-    worst = " → ".join(f"{took[f'worst_{remedy}'].mean():.2f}" for remedy in ("as_trained", "repaired"))
-    return (
-        name,
-        f"{len(took)} of {len(own)}",
-        found,
-        str((took.verdict == "relied on").sum()),
-        f"{worst} ({took.worst_without_marks.mean():.2f})",
-        won_back(took),
-    )
+def of(holds: pd.Series) -> str:
+    return f"{holds.sum()} of {len(holds)}"
+
+
+def won_back(cells: pd.DataFrame, remedy: str) -> str:
+    """The summed gains over the summed gaps. No cell counts for more than its own gap."""
+    cells = cells.dropna(subset=f"worst_{remedy}")
+    gain, gap = (cells[f"worst_{name}"] - cells.worst_as_trained for name in (remedy, "without_marks"))
+    return f"{np.minimum(gain, gap).sum() / gap.sum():z.0%}"
+
+
+def real(name: str) -> dict:
+    return json.loads((RESULTS / "audit-real" / f"{name}.json").read_bytes())
+
+
+def targets() -> str:
+    cells, tuned, innocent = audited(), cured(), table("unmoved", "audit-innocent").query("unmoved")
+    local, clean = cells.query("kind == 'local'"), table("clean", "audit-real")
+    outlined = (local.covered >= COVERED) & (local.area <= 3 * local.true_area + 0.05)
+    repairs = pd.concat(
+        pd.DataFrame(
+            {"verdict": cells[f"verdict_{name}"], "change": cells[f"worst_{name}"] - cells.worst_as_trained}
+        ).dropna()
+        for name in ("repaired", "tuned")
+    ).query("verdict != 'no repair'")
+    slower = (tuned.seconds_tuned / tuned.training_seconds).dropna()
+    pacs = {name: min(own.values()) for name, own in real("pacs")["accuracy"].items()}
+
+    def recovered(own: pd.DataFrame) -> str:
+        return f"{won_back(own, 'tuned')} in {len(own)} cells; {won_back(own, 'repaired')} by `head`"
+
+    rows = [
+        (
+            f"On 80% of a class: a finding of its kind, with an AUROC of {FOUND}",
+            "90%",
+            of(cells.query("rate == 0.8").found),
+        ),
+        (
+            f"“Relied on”, where the true mark moves the probability by {MOVES}",
+            "90%",
+            of(cells.query("moved >= @MOVES").verdict == "relied on"),
+        ),
+        (
+            "“Relied on”, where the model is unmoved",
+            "3 of 60",
+            f"{of(innocent.verdict == 'relied on')}; {(innocent.verdict == 'not relied on').sum()} were cleared",
+        ),
+        (
+            f"`regions` holds {COVERED} of a mark, within three times its area plus 0.05",
+            "each",
+            f"{of(outlined)}; {local.covered.mean():.2f} on average",
+        ),
+        ("Clean sets with a finding of kind mark, look or source", "2 of 20", of(clean.alarms > 0)),
+        ("Gap won back by `tune`, shortcut on 80%", "85%", recovered(tuned.query("rate == 0.8"))),
+        ("The same, on 95% and on 100%", "75%", recovered(tuned.query("rate > 0.8"))),
+        ("PACS: the worst group after `tune`", "0.55", f"{pacs['tune']:.2f}, from {pacs['as trained']:.2f}"),
+        (
+            f"“Helps”, while the true worst group fell by {FELL}",
+            "1 of 50",
+            of((repairs.verdict == "helps") & (repairs.change <= -FELL + 1e-9)),
+        ),
+        (
+            "Time of `tune`, against the first fine-tuning",
+            "2",
+            f"{slower.median():.1f} in the median, {slower.max():.1f} at most",
+        ),
+    ]
+    return markdown(["Measure", "Aim", "Measured"], rows)
 
 
 def by_kind() -> str:
-    rows = [summary(mark, cells().query("mark == @mark")) for mark in MARKS]
-    rows += [summary(f"*head: {head}*", own) for head, own in cells().groupby("head", sort=False)]
-    rows += [summary("**all, at 80%**", cells())]
-    rows += [summary(f"all, at {rate:.0%}", cells(rate)) for rate in (0.5, 0.95, 1)]
+    rows = []
+    for mark, own in audited().groupby("mark", sort=False):
+        moved, words = own.query("moved >= @MOVES"), own.about.dropna().str.replace(r" \(.*?\)", "", regex=True)
+        least = "" if own.auroc.isna().all() else f"{own.auroc.min():.2f}"
+        called = words.mode().iloc[0] if len(words) else ""
+        called = "a style" if called and own.verdict.eq("not tested").all() else called
+        rows.append((mark, of(own.found), least, of(moved.verdict == "relied on") if len(moved) else "", called))
     return markdown(
-        ["Cells", "Took it", "Found", "“Relied on”", "Worst group, before → after (without marks)", "Won back"], rows
+        ["Shortcut", "Found", "Least AUROC", "“Relied on”, where it moves the model", "Mostly described as"], rows
     )
+
+
+def clean_alarms() -> str:
+    alarms = table("clean", "audit-real").query("alarms > 0")
+    return (
+        "\n".join(f"- Set {row.seed}: {row.text.split('. ')[0]}." for _, row in alarms.iterrows())
+        or "None raised an alarm."
+    )
+
+
+def fine_tuned_cells() -> str:
+    def scored(row: pd.Series, name: str) -> str:
+        return f"{row[f'worst_{name}']:.2f}, {row[f'verdict_{name}']}"
+
+    rows = [
+        (
+            row.mark,
+            f"{row.rate:.0%}",
+            f"{row.worst_as_trained:.2f}",
+            scored(row, "repaired"),
+            scored(row, "tuned"),
+            f"{row.worst_without_marks:.2f}",
+        )
+        for _, row in cured().iterrows()
+    ]
+    spared = [
+        f"{row.mark} at {row.rate:.0%}"
+        for _, row in table("planted", "audit").query("head == 'fine-tuned' and not took").iterrows()
+    ]
+    header = ["Shortcut", "On", "As trained", "`head`, and its verdict", "`tune`, and its verdict", "Without marks"]
+    return f"{markdown(header, rows)}\n\nLeft out, because the network did not take it: {', '.join(spared) or 'none'}."
 
 
 def remedies() -> str:
-    took = cells().query("took")
-    rows = [
-        (
-            words,
-            f"{interval(took[f'worst_{name}'].dropna()):.2f}",
-            won_back(took, name),
-            f"{interval(100 * (took[f'unmarked_{name}'] - took.unmarked_as_trained).dropna()):+.1f}",
-        )
-        for name, words in list(REMEDIES.items())[1:-1]
-    ]
-    return markdown(["Remedy", "Worst group", "Won back", "Change on unmarked images, points"], rows)
+    cells = cured().dropna(subset="worst_retrained")
+
+    def cell(value: float) -> str:
+        return "none left" if np.isnan(value) else f"{value:.2f}"
+
+    rows = [(words, *map(cell, cells[f"worst_{name}"]), won_back(cells, name)) for name, words in REMEDIES.items()]
+    return markdown(["Worst group", *(f"{row.mark}, {row.rate:.0%}" for _, row in cells.iterrows()), "Won back"], rows)
 
 
-def left_out() -> str:
-    spared, parts = cells().query("not took"), []
-    for head, own in spared.groupby("head", sort=False):
-        marks = [f"{mark} ({len(rows)})" for mark, rows in own.groupby("mark", sort=False)]
-        parts.append(f"- {head}: {', '.join(marks)}")
-    audited = spared.dropna(subset="auroc")
-    found = ", ".join(
-        f"{mark} {(own.auroc >= FOUND).sum()} of {len(own)}" for mark, own in audited.groupby("mark", sort=False)
-    )
-    return "\n".join(parts) + f"\n\nThose on `layer3` were audited all the same. Found: {found}."
+def real_findings() -> str:
+    rows = []
+    for name, title in REAL.items():
+        findings = real(name)["findings"]
+        listed = ", ".join(f"{each['kind']} ({each['class']})" for each in findings)
+        rows.append((title, listed or "none", findings[0]["text"] if findings else ""))
+    return markdown(["Set", "Findings", "The first one"], rows)
 
 
-def false_alarms() -> str:
-    trials = table("unmoved", "audit-innocent")
-    verdicts = trials.query("unmoved").verdict.value_counts()
-    counts = ", ".join(
-        f"“{name}” in {verdicts.get(name, 0)}" for name in ("relied on", "inconclusive", "not relied on", "not tested")
-    )
-    return f"Of {len(trials)} trials, the model was unmoved in {trials.unmoved.sum()}. There the verdict was {counts}."
+def real_repairs() -> str:
+    rows, methods = [], ("as trained", "head", "tune")
+    for name, title in REAL.items():
+        result = real(name)
+        verdicts = {"The repair helps": "helps", "The repair harms": "harms", "Whether the repair": "unclear"}
+        said = [
+            next((v for words, v in verdicts.items() if result["verdicts"].get(m, "").startswith(words)), "refused")
+            for m in methods[1:]
+        ]
+        rows.append((f"**{title}:** the verdict", "", "", *said))
+        for group in result["accuracy"]["as trained"]:
+            scores = [f"{result['accuracy'][m][group]:.2f}" if m in result["accuracy"] else "" for m in methods]
+            rows.append((group, str(result["images"][group]), *scores))
+    return markdown(["Test group", "Images", "As trained", "`head`", "`tune`"], rows)

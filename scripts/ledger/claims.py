@@ -1,13 +1,16 @@
-"""A claim of a paper, and the rules that give its verdict."""
+"""A claim of a paper, and the rules that give its verdict. The page states them in words."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from .results import NETWORKS, Estimate, Interval
+from .results import NETWORKS, OURS, UNCENTRED, Estimate, Interval
 
 MARGINAL = 5  # points: what the paper's Section VI-A calls a marginal change
 LEVEL = 2  # points: two methods are level when the whole interval of their difference is within this
-YES, NO, UNCLEAR, UNTESTABLE = "**reproduced**", "**not reproduced**", "**inconclusive**", "not testable here"
+YES, NEAR, MIXED, NO, UNCLEAR = "reproduced", "approached", "mixed", "not reproduced", "inconclusive"
+UNTESTABLE = "not testable here"
+
+Range = Estimate | Interval
 
 
 @dataclass(frozen=True)
@@ -24,34 +27,50 @@ def per_network(values: dict[str, object], form: str = "") -> str:
     return "; ".join(f"{NETWORKS[model]} {value:{form}}" for model, value in values.items())
 
 
-def verdict_on_lead(lead: Estimate | Interval, printed: float) -> str:
-    """A lead that is shown is reproduced, whatever its size. One that falls short of the printed one is not."""
-    return YES if lead.low > 0 else NO if lead.high < printed else UNCLEAR
+def on_value(ours: Range, printed: float, rival: float) -> str:
+    """Approached means surely nearer to the printed value than to the one printed for a method that it beats."""
+    if ours.high >= printed and ours.low > (printed + rival) / 2:
+        return YES
+    return NEAR if ours.low > (printed + rival) / 2 else NO if ours.high < printed else UNCLEAR
 
 
-def verdict_on_leads(leads: dict[str, Estimate], printed: float) -> str:
-    verdicts = {}
-    for model, lead in leads.items():
-        verdict, is_level = verdict_on_lead(lead, printed), lead.low > -LEVEL and lead.high < LEVEL
-        how = " (behind)" if lead.high < 0 else " (level)" if is_level and verdict != YES else ""
-        verdicts[model] = verdict + how
-    if len(set(verdicts.values())) == 1:
-        return next(iter(verdicts.values()))
-    return ", ".join(f"{verdict} on {NETWORKS[model]}" for model, verdict in verdicts.items())
+def on_lead(lead: Range, printed: float = 0) -> str:
+    """Approached means a sure lead that falls surely short of the printed one."""
+    if lead.low > 0:
+        return YES if lead.high >= printed else NEAR
+    return NO if lead.high < printed or lead.high <= 0 else UNCLEAR
 
 
-def verdict_on_smallness(changes: list[Estimate]) -> str:
-    """That none of these changes is more than marginal."""
-    if any(change.low > MARGINAL or change.high < -MARGINAL for change in changes):
+def on_smallness(changes: list[Range], limit: float = MARGINAL) -> str:
+    """That none of these changes passes the limit."""
+    if any(change.low > limit or change.high < -limit for change in changes):
         return NO
-    return YES if all(change.low > -MARGINAL and change.high < MARGINAL for change in changes) else UNCLEAR
+    return YES if all(change.low > -limit and change.high < limit for change in changes) else UNCLEAR
 
 
-def judged_centred(claims: Callable[[bool], list[Claim]]) -> list[Claim]:
-    """The claims on centred logits, each marked if the raw ones give another verdict."""
+def overall(verdicts: list[str]) -> str:
+    """Of a claim with several parts."""
+    kinds = set(verdicts)
+    if len(kinds) == 1:
+        return kinds.pop()
+    return NEAR if kinds == {YES, NEAR} else UNCLEAR if kinds == {NO, UNCLEAR} else MIXED
+
+
+def in_parts(parts: dict[str, str]) -> str:
+    """The overall verdict, and each part's where they differ."""
+    details = "; ".join(f"{NETWORKS.get(name, name)}: {verdict}" for name, verdict in parts.items())
+    return f"**{overall(list(parts.values()))}**" + f" ({details})" * (len(set(parts.values())) > 1)
+
+
+def under_both(claims: Callable[[str], list[Claim]]) -> list[Claim]:
+    """Each claim under either reading of Coherence."""
+
+    def both(uncentred: str, ours: str) -> str:
+        return uncentred if uncentred == ours else f"*Uncentred:* {uncentred}<br>*Ours:* {ours}"
+
     return [
-        ours
-        if ours.verdict == raw.verdict
-        else replace(ours, verdict=f"{ours.verdict}. † On raw logits: {raw.verdict.replace('**', '')}")
-        for ours, raw in zip(claims(True), claims(False))
+        Claim(
+            a.claim, a.plainly, a.printed, both(a.ours, b.ours), both(a.control, b.control), both(a.verdict, b.verdict)
+        )
+        for a, b in zip(claims(UNCENTRED), claims(OURS), strict=True)
     ]

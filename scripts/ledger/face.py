@@ -1,9 +1,10 @@
 """FACE's claims."""
 
-from trance_lib.experiments.published import printed
+from trance_lib.experiments.published import backbone, printed
 
-from .claims import NO, UNCLEAR, UNTESTABLE, YES, Claim, verdict_on_lead
-from .results import over_classes, table
+from .claims import NO, YES, Claim, in_parts, on_lead, on_smallness
+from .results import Interval, over_classes, table
+from .tables import markdown
 
 SCORES = {
     "c_ins": ("C-Ins", "Its first few concepts restore the prediction soonest."),
@@ -21,58 +22,56 @@ def face_claims() -> list[Claim]:
     for score, (name, plainly) in SCORES.items():
         leads = {rival: over_classes(face[score] - ours.loc[rival, score]) for rival in ("ICE", "CRAFT")}
         said = {rival: paper[score]["FACE"] - paper[score][rival] for rival in leads}
-        churches = ours[score].xs("church", level="class").groupby("method").mean()
         claims.append(
             Claim(
                 f"FACE leads on {name}",
                 plainly,
                 f"{paper[score]['FACE']:.3f}; "
                 + "; ".join(f"{lead:+.3f} over {rival}" for rival, lead in said.items()),
-                f"{face[score].mean():.3f}; "
-                + "; ".join(f"{lead:+.3f} over {rival}" for rival, lead in leads.items())
-                + f". On the churches, its authors' own case: {churches['FACE']:.3f}, ICE {churches['ICE']:.3f}, CRAFT {churches['CRAFT']:.3f}",
+                f"{face[score].mean():.3f}; " + "; ".join(f"{lead:+.3f} over {rival}" for rival, lead in leads.items()),
                 f"mean plus noise: {ours.loc['mean plus noise', score].mean():.3f}",
-                ", ".join(f"{verdict_on_lead(lead, said[rival])} over {rival}" for rival, lead in leads.items()),
+                in_parts({f"over {rival}": on_lead(lead, said[rival]) for rival, lead in leads.items()}),
             )
         )
     gains = {
         name: over_classes(face[score] - ours.loc["FACE without KL", score]) for score, (name, _) in SCORES.items()
     }
-    negligible = all(gain.low > -NEGLIGIBLE and gain.high < NEGLIGIBLE for gain in gains.values())
-    untrained = ", ".join(f"{ours.loc['FACE untrained', score].mean():.3f}" for score in SCORES)
-    kl = over_classes(ours.loc["ICE"].kl - face.kl)
-    recovered = ", ".join(f"{row} {ours.loc[row].recovered_accuracy.mean():.3f}" for row in ("FACE", "ICE", "CRAFT"))
-    raw, centred = (100 * sweep[column].groupby("kl_weight").mean() for column in ("fidelity", "fidelity_centred"))
-    stronger = over_classes(100 * (sweep.loc[1].fidelity_centred - sweep.loc[0].fidelity_centred))
+    stronger = sweep.loc[1].select_dtypes("number") - sweep.loc[0].select_dtypes("number")
+    with_weight = {
+        "Fidelity": over_classes(stronger.fidelity),
+        "less held-out KL": over_classes(-stronger.kl),
+        **{name: over_classes(stronger[score]) for score, (name, _) in SCORES.items()},
+    }
+    kept = {
+        "less held-out KL": over_classes(ours.loc["ICE"].kl - face.kl),
+        "recovered accuracy, the slides' measure": over_classes(
+            face.recovered_accuracy - ours.loc["ICE"].recovered_accuracy
+        ),
+    }
     return claims + [
         Claim(
             "It leads because of its KL term",
-            "Without the tie to the prediction it would score lower.",
+            "Without the tie to the prediction it would score lower. The slides give no λ: 10⁻⁵ is from the authors' demo on ResNet-34.",
             "no ablation in the slides",
-            "λ = 10⁻⁵ against 0: " + "; ".join(f"{name} {gain:+z.3f}" for name, gain in gains.items()),
-            f"its untrained start: {untrained}",
-            f"{NO} at the authors' λ"
-            if negligible
-            else YES
-            if all(gain.low > 0 for gain in gains.values())
-            else UNCLEAR,
+            f"λ = 10⁻⁵ against 0: {listed(gains)}",
+            "its untrained start: " + ", ".join(f"{ours.loc['FACE untrained', score].mean():.3f}" for score in SCORES),
+            gained(gains),
         ),
         Claim(
-            "The KL term makes concepts more faithful",
-            "Given enough weight, the tie keeps the logit better.",
+            "With more weight, the KL term makes concepts more faithful",
+            "The tie then improves every score, and not just one.",
             "its motive",
-            f"from λ = 0 to 1, Fidelity goes from {centred[0]:.0f} to {centred[1]:.0f} ({stronger:+.1f}); on raw logits from {raw[0]:.0f} to {raw[1]:.0f}",
+            f"λ = 1 against 0: {listed(with_weight)}",
             "the same number of steps",
-            verdict_on_lead(stronger, 0),
+            gained(with_weight),
         ),
         Claim(
             "FACE keeps the prediction better than plain NMF",
-            "The probabilities change less when the network sees only its concepts.",
+            "The answer changes less when the network sees only its concepts.",
             "a plot",
-            f"ICE's held-out KL less FACE's: {kl:+.3f}; recovered accuracy {recovered}",
-            f"FACE without its KL term leads by {over_classes(ours.loc['ICE'].kl - ours.loc['FACE without KL'].kl):+.3f}; "
-            f"mean plus noise recovers {ours.loc['mean plus noise'].recovered_accuracy.mean():.3f}",
-            verdict_on_lead(kl, 0) + " on whole held-out images",
+            f"against ICE: {listed(kept)}",
+            f"without its KL term, less KL: {over_classes(ours.loc['ICE'].kl - ours.loc['FACE without KL'].kl):+z.3f}",
+            gained(kept),
         ),
         taylor_claim(),
         Claim(
@@ -83,24 +82,56 @@ def face_claims() -> list[Claim]:
             "it holds for NMF too",
             "a theorem",
         ),
-        Claim(
-            "The same holds on COCO and CelebA, with ResNet-34 and MobileNetV2",
-            "The lead does not depend on the data or the network.",
-            "its table",
-            "not measured",
-            "",
-            f"{UNTESTABLE}: the data and weights were out of reach",
-        ),
     ]
+
+
+def listed(gains: dict[str, Interval]) -> str:
+    return "; ".join(f"{name} {gain:+z.3f}" for name, gain in gains.items())
+
+
+def gained(gains: dict[str, Interval]) -> str:
+    """A gain that is surely negligible is none."""
+    return in_parts(
+        {name: NO if on_smallness([gain], NEGLIGIBLE) == YES else on_lead(gain) for name, gain in gains.items()}
+    )
+
+
+def beside_the_slides() -> str:
+    ours, rows = table("face").groupby(["model", "method"])[list(SCORES)].mean(), []
+    paper = printed("face_table").query("dataset == 'ImageNet'").set_index(["backbone", "method"])
+    for model, name in {"resnet34.tv_in1k": "ResNet-34", "mobilenetv2_100.ra_in1k": "MobileNetV2, timm's own"}.items():
+        for method in "ICE", "CRAFT", "FACE", "mean plus noise":
+            said = paper.reindex([(backbone(model), method)]).iloc[0]
+            cells = [f"{ours[s][model, method]:.3f}" + f" *({said[s]:.3f})*" * bool(said.notna()[s]) for s in SCORES]
+            rows.append((f"`{model}`, {name}" if method == "ICE" else "", method, *cells))
+    return markdown(["Network", "Method", *(f"{name} *(printed)*" for name, _ in SCORES.values())], rows)
+
+
+def over_craft() -> str:
+    means = table("face").groupby(["method", "class"])[list(SCORES)].mean()
+    rows = [
+        (name, *(f"{lead:+z.3f}" for lead in leads))
+        for name, leads in (means.loc["FACE"] - means.loc["CRAFT"]).iterrows()
+    ]
+    return markdown(["FACE less CRAFT", *(name for name, _ in SCORES.values())], rows)
+
+
+def sweep() -> str:
+    columns = {"fidelity": "Fidelity", "kl": "Held-out KL", "recovered_accuracy": "Recovered accuracy"}
+    columns |= {score: name for score, (name, _) in SCORES.items()}
+    means = table("kl_sweep").groupby("kl_weight")[list(columns)].mean()
+    return markdown(
+        ["λ", *columns.values()], [(f"{weight:g}", *(f"{v:.3f}" for v in row)) for weight, row in means.iterrows()]
+    )
 
 
 def taylor_claim() -> Claim:
     own, random, along = table("face_taylor", "quick")["real change"]
     return Claim(
         "A small reconstruction error can move the prediction",
-        "The direction of an error matters as much as its size. This row rests on the bundled monuments.",
+        "The direction of an error matters as much as its size. This row rests on the bundled monuments and the a1 weights.",
         "Taylor's theorem",
         f"NMF's error moves the logit by {own:.2f}; one as long, along the gradient, by {along:.0f} (notebook 08)",
         f"in a random direction: {random:.2f}",
-        YES if along > 2 * own else NO,
+        in_parts({"": YES if along > 2 * own else NO}),
     )

@@ -2,37 +2,48 @@
 
 import re
 
-from . import audit, reading
-from .claims import judged_centred
-from .face import face_claims
+from . import audit, face, printed, reading, tables, trance
+from .claims import under_both
 from .results import ROOT
-from .tables import costs, fidelities, ledger, mark_sizes, other_tests, steps, tiles
-from .trance import UNTESTED, class_and_cost_claims, comparison_claims, layer_and_distortion_claims
+
+
+def trance_claims() -> str:
+    by_reading = trance.comparison_claims, trance.layer_claims, trance.distortion_claims, trance.rate_claims
+    return tables.ledger([claim for claims in by_reading for claim in under_both(claims)] + trance.other_claims())
+
 
 BLOCKS = {
-    "other-tests": other_tests,
-    "tiles": tiles,
-    "marks": mark_sizes,
-    "costs": costs,
-    "trance": lambda: ledger(
-        judged_centred(comparison_claims)
-        + judged_centred(layer_and_distortion_claims)
-        + class_and_cost_claims()
-        + UNTESTED
-    ),
-    "face": lambda: ledger(face_claims()),
-    "fidelity": fidelities,
-    "steps": steps,
+    "headline": printed.headline,
+    "coherence": trance.coherence_evidence,
+    "trance": trance_claims,
+    "tables-2-3": printed.tables_two_and_three,
+    "table-4": printed.table_four,
+    "offsets": printed.offsets,
+    "face": lambda: tables.ledger(face.face_claims()),
+    "face-table": face.beside_the_slides,
+    "face-classes": face.over_craft,
+    "sweep": face.sweep,
+    "fidelity": tables.fidelities,
+    "other-tests": tables.other_tests,
+    "tiles": tables.tiles,
+    "marks": tables.mark_sizes,
+    "costs": tables.costs,
     "intruder": reading.intruder,
     "names": reading.names,
     "search": reading.search,
     "transformer": reading.transformer,
+    "audit-targets": audit.targets,
     "audit-kinds": audit.by_kind,
+    "audit-clean": audit.clean_alarms,
+    "audit-cells": audit.fine_tuned_cells,
     "audit-remedies": audit.remedies,
-    "audit-left-out": audit.left_out,
-    "audit-alarms": audit.false_alarms,
+    "audit-real": audit.real_findings,
+    "audit-real-repairs": audit.real_repairs,
 }
-PAGES = [ROOT / "docs" / "reproduction.md", ROOT / "docs" / "audit.md", ROOT / "README.md"]
+PAGES = [
+    *(ROOT / "docs" / f"{name}.md" for name in ("reproduction", "comparisons", "audit", "audit-benchmark")),
+    ROOT / "README.md",
+]
 
 
 def filled(text: str) -> str:

@@ -10,12 +10,12 @@ def intruder() -> str:
     for (count, method), own in found.groupby(["n_concepts", "method"]):
         by_class = own.groupby("class").lead.mean()
         scores = (f"{own[name].mean():.2f}" for name in ("intruder", "intruder_random"))
-        lead = f"{own.lead.mean():+.3f} ({by_class.min():+.2f} to {by_class.max():+.2f})"
+        lead = f"{interval(by_class):+.2f}"
         means = own.mean(numeric_only=True)
         rows.append((str(count), title(method), *scores, lead, f"{means.nearest:.2f}", centred_and_raw(means)))
-    rows.sort(key=lambda row: (int(row[0]), -float(row[4].split()[0])))
+    rows.sort(key=lambda row: (int(row[0]), -float(row[2])))
     return markdown(
-        ["Concepts", "Method", "Intruder found", "Random vectors", "Lead (by class)", "Nearest", CENTRED_AND_RAW], rows
+        ["Concepts", "Method", "Intruder found", "Random vectors", "Lead", "Nearest", CENTRED_AND_RAW], rows
     )
 
 

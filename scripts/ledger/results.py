@@ -9,12 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from trance_lib.experiments.published import printed
 from trance_lib.metrics import faith
 
 ROOT = Path(__file__).resolve().parents[2]
 RESULTS = ROOT / "results"
-R18, R50 = "resnet18.a1_in1k", "resnet50.a1_in1k"
-NETWORKS = {R50: "ResNet-50", R18: "ResNet-18"}
+R50, INCEPTION = "resnet50.tv_in1k", "inception_v3.tv_in1k"
+NETWORKS = {R50: "ResNet-50", INCEPTION: "InceptionV3"}
+PRINTED = {R50: "trance_table2", INCEPTION: "trance_table3"}
+A1_R18, A1_R50, A1 = "resnet18.a1_in1k", "resnet50.a1_in1k", "five-classes"
+UNCENTRED, OURS = "uncentred", "ours"  # the two readings of Coherence
 CONCEPT_METHODS = {"trance": "TraNCE", "ice-nmf": "NMF", "ice-pca": "PCA", "craft": "CRAFT", "ace": "ACE on segments"}
 
 
@@ -41,7 +45,7 @@ class Estimate:
 
 
 @cache
-def table(name: str, study: str = "five-classes") -> pd.DataFrame:
+def table(name: str, study: str = "paper-networks") -> pd.DataFrame:
     return pd.read_csv(RESULTS / study / f"{name}.csv")
 
 
@@ -49,21 +53,34 @@ def uncentred_faith(reference: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return (faith.fidelity(reference, predicted) + faith.uncentred_coherence(reference, predicted)) / 2
 
 
+SCORES = {
+    UNCENTRED: uncentred_faith,
+    OURS: faith.faith,
+    "fidelity": faith.fidelity,
+    f"{UNCENTRED} coherence": faith.uncentred_coherence,
+    f"{OURS} coherence": faith.coherence,
+}
+
+
 @cache
-def estimate(
-    experiment: str, model: str, variant: str, score: str = "faith", images: int | None = None, centred: bool = True
-) -> Estimate:
-    """The mean over classes and seeds, resampling the held-out images within each class."""
+def estimate(experiment: str, model: str, variant: str, score: str, images: int | None = None) -> Estimate:
+    """The mean over classes and seeds, resampling the held-out images within each class.
+
+    `score` is one of `SCORES`: a reading of Coherence stands for Faith under it. The classes are those of Table II.
+    """
     rows = table("predictions").query("experiment == @experiment and model == @model and variant == @variant")
-    values, samples, function = [], [], uncentred_faith if score == "uncentred faith" else getattr(faith, score)
-    for _, group in rows.groupby("class"):
-        reference, predicted, offset = (
-            np.array(list(map(json.loads, group[c])))[:, :images] for c in ("reference", "predicted", "mean_logit")
+    values, samples = [], []
+    for _, group in rows[rows.wordnet_id.isin(printed("trance_table2").wordnet_id)].groupby("class"):
+        reference, predicted = (
+            np.array(list(map(json.loads, group[c])))[:, :images] for c in ("reference", "predicted")
         )
-        reference, predicted = reference - centred * offset, predicted - centred * offset
-        values.append(function(reference, predicted).mean())
-        samples.append(faith.resampled(function, reference[0], predicted))
+        values.append(SCORES[score](reference, predicted).mean())
+        samples.append(faith.resampled(SCORES[score], reference[0], predicted))
     return Estimate(100 * np.mean(values), 100 * np.mean(samples, axis=0))
+
+
+def mean_of(estimates: list[Estimate]) -> Estimate:
+    return Estimate(np.mean([each.value for each in estimates]), np.mean([each.samples for each in estimates], axis=0))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pandas as pd
 from trance_lib.experiments.concepts import NAMES
 
 from .claims import Claim
-from .results import CONCEPT_METHODS, NETWORKS, R18, R50, estimate, table
+from .results import A1, A1_R18, A1_R50, CONCEPT_METHODS, table
 
 
 def markdown(header: list[str], rows: list[tuple[str, ...]]) -> str:
@@ -21,32 +21,17 @@ def ledger(claims: list[Claim]) -> str:
 
 
 CENTRED_AND_RAW = "Fidelity, % (raw)"
-HEADLINE = {"trance": "TraNCE", "ice-nmf": "NMF", "ice-pca": "PCA", "constant mean": "constant mean"}
-STEPS = {
-    "Raw logits and our Coherence, as `evaluate` gives it": ("concepts", "faith", False),
-    "Centred logits": ("concepts", "faith", True),
-    "And uncentred Coherence": ("concepts", "uncentred faith", True),
-    "And scored on the images that were fitted on": ("fitted", "uncentred faith", True),
-}
-
-
-def steps() -> str:
-    rows = [
-        (step, *(f"{estimate(experiment, R50, name, score, centred=centred).value:.1f}" for name in HEADLINE))
-        for step, (experiment, score, centred) in STEPS.items()
-    ]
-    return markdown(["Faith on ResNet-50, %", *HEADLINE.values()], rows)
 
 
 def fidelities() -> str:
-    measured = table("concepts").groupby(["method", "model"])[["fidelity_centred", "fidelity"]].mean() * 100
+    measured = table("concepts", A1).groupby(["method", "model"])[["fidelity_centred", "fidelity"]].mean() * 100
+    networks = {A1_R50: "ResNet-50", A1_R18: "ResNet-18"}
     rows = [
-        (title(method), *(cell(measured[column], (method, model), ".1f") for model in NETWORKS for column in measured))
+        (title(method), *(cell(measured[column], (method, model), ".1f") for model in networks for column in measured))
         for method in NAMES
     ]
-    return markdown(
-        ["Fidelity, %", *(f"{name}, {kind}" for name in NETWORKS.values() for kind in ("centred", "raw"))], rows
-    )
+    header = [f"{name}, {kind}" for name in networks.values() for kind in ("centred", "raw")]
+    return markdown(["Fidelity, %", *header], rows)
 
 
 def title(method: str) -> str:
@@ -69,18 +54,18 @@ def tiles() -> str:
     def scored(classes: pd.DataFrame, column: str) -> str:
         return f"{classes[column].mean():.2f} ± {error_of_mean(classes[f'{column}_error']):.2f}"
 
-    methods = table("tiles").groupby("method", sort=False)
+    methods = table("tiles", A1).groupby("method", sort=False)
     rows = [(title(name), scored(own, "by_contribution"), scored(own, "by_evidence")) for name, own in methods]
     exact = scored(methods.get_group("trance"), "by_exact_map")  # the same under every method
     return markdown(["Method", "By contributions", "By evidence"], [*rows, ("the exact map", exact, exact)])
 
 
 def other_tests() -> str:
-    deletion = table("deletion").groupby("method", sort=False)
+    deletion = table("deletion", A1).groupby("method", sort=False)
     errors = deletion.deletion_error.apply(error_of_mean)
     deletion = deletion.mean(numeric_only=True)
-    peaks = table("shortcut").query("size == 48").pivot(index="method", columns="head", values="peak_on_mark")
-    stable = table("concepts").query(f"model == {R18!r}").groupby("method").mean(numeric_only=True)
+    peaks = table("shortcut", A1).query("size == 48").pivot(index="method", columns="head", values="peak_on_mark")
+    stable = table("concepts", A1).query(f"model == {A1_R18!r}").groupby("method").mean(numeric_only=True)
     rows = [
         (
             title(method),
@@ -97,7 +82,7 @@ def other_tests() -> str:
 
 
 def mark_sizes() -> str:
-    found = table("shortcut").query("head == 'reliant'")
+    found = table("shortcut", A1).query("head == 'reliant'")
     peaks = found.pivot(index="size", columns="method", values="peak_on_mark").dropna(axis=1)
     about = found.groupby("size").first(numeric_only=True)
     rows = [
@@ -108,7 +93,7 @@ def mark_sizes() -> str:
 
 
 def costs() -> str:
-    means = table("concepts").query(f"model == {R50!r}").groupby("method", sort=False).mean(numeric_only=True)
+    means = table("concepts", A1).query(f"model == {A1_R50!r}").groupby("method", sort=False).mean(numeric_only=True)
     columns = {"logit_error": ".2f", "probability_error": ".3f", "activation_error": ".3f", "fit_seconds": ".0f"}
     rows = [(title(method), *(cell(means[c], method, form) for c, form in columns.items())) for method in means.index]
     return markdown(["Method", "Error of all logits", "½‖p − p̂‖₁", "Error of the activations", "Seconds to fit"], rows)

@@ -78,9 +78,7 @@ def _start(given: str | None, audited: "SplitModel") -> "Path | SplitModel | Non
         say(f"Tuning starts from the audited weights, which cures less. Give --start for others. {error}")
         return None
     if pretrained.weights_hash == audited.weights_hash:
-        say(
-            "Tuning starts from the audited weights. If they were fine-tuned from others, those cure more: give --start."
-        )
+        say("Tuning starts from the audited weights. Those that they were tuned from cure more: give --start.")
         return None
     say(f"Tuning starts from the pretrained weights of {pretrained.architecture}.")
     return pretrained

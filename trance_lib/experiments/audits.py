@@ -72,8 +72,8 @@ def planted(
         return [record]
 
     audit, suspect, said = _audited(task, biased, mark, rate)
-    record |= said
     everything = biased.held.inputs()
+    record |= said | ({} if suspect is None else _located(task, audit, suspect, mark, everything))
     for name, method in {"repaired": "head", "tuned": "tune"}.items():
         if method == "head" or head == FINE_TUNED:
             record |= _scores(name, task, _predicted(biased.held)) | {f"verdict_{name}": "no repair"}
@@ -113,7 +113,9 @@ def unmoved(
     changes = [interval((marked - plain)[task.held_labels == label]) for label in (0, 1)]
     record: Record = {"mark": mark, "head": head, "seed": seed, "moved": max(abs(each.mean) for each in changes)}
     record["unmoved"] = all(each.low > -LEAST_EFFECT and each.high < LEAST_EFFECT for each in changes)
-    return [record | _audited(task, innocent, mark, rate, every=2)[2] if record["unmoved"] else record]
+    if record["unmoved"]:
+        record |= _audited(task, innocent, mark, rate, every=2)[2]  # half of the images are enough to find it in
+    return [record]
 
 
 def _audited(
@@ -130,23 +132,21 @@ def _audited(
     if not len(findings):
         return audit, None, record
     suspect = int(findings.suspect.iloc[0])
-    row, is_marked = audit.test(suspect).iloc[0], np.arange(2 * n_held) >= n_held
+    row = audit.test(suspect).iloc[0]
     record |= {"found_as": row.kind, "about": row.about, "verdict": row.verdict}
-    record |= {
-        "hide": float(row.hide),
-        "paste": float(row.paste),
-        "auroc": _auroc(is_marked, audit.strength(suspect, both)),
-    }
+    return audit, suspect, record | {"hide": float(row.hide), "paste": float(row.paste)}
+
+
+def _located(task: BiasedTask, audit: Audit, suspect: int, mark: str, both: torch.Tensor) -> Record:
+    """How well a suspect tells the held-out images from their marked twins, and how much of the mark it outlines."""
+    n_held, own = len(task.held), np.flatnonzero(task.held_labels == 0)
+    record = {"auroc": _auroc(np.arange(2 * n_held) >= n_held, audit.strength(suspect, both))}
     if mark not in GLOBAL:
-        own = np.flatnonzero(task.held_labels == 0)
         truth = ((both[n_held + own] - both[own]).abs().amax(1) > 0.1).numpy()
         regions = audit.regions(suspect, both[n_held + own])
-        record |= {
-            "covered": float(regions[truth].mean()),
-            "area": float(regions.mean()),
-            "true_area": float(truth.mean()),
-        }
-    return audit, suspect, record
+        record |= {"covered": float(regions[truth].mean()), "area": float(regions.mean())}
+        record["true_area"] = float(truth.mean())
+    return record
 
 
 def _audit(task: BiasedTask, model: SplitModel, training: Labelled, held: Labelled) -> Audit:

@@ -16,7 +16,8 @@ def printed(name: str) -> pd.DataFrame:
 
 def backbone(model: str) -> str:
     """The architecture in a model's name, as the printed tables spell it."""
-    return model.removeprefix("torchvision:").split("/")[0].split(".")[0]
+    name = model.removeprefix("torchvision:").split("/")[0].split(".")[0]
+    return {"mobilenetv2_100": "mobilenet_v2"}.get(name, name)
 
 
 def beside_printed(name: str, ours: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -28,6 +29,9 @@ def beside_printed(name: str, ours: pd.DataFrame | None = None) -> pd.DataFrame:
     keys = [key for key in _KEYS if key in table and key != "class"]
     scores = [c for c in table if c not in [*_KEYS, "flag"] and not c.endswith("_spread")]
     result = table.rename(columns={c: f"printed_{c}" for c in table if c not in _KEYS})
+    if "faith" in scores and ours is not None and "coherence_uncentred" in ours:
+        ours = ours.assign(faith_uncentred=(ours["fidelity"] + ours["coherence_uncentred"]) / 2)
+        scores = [*scores, "coherence_uncentred", "faith_uncentred"]
     measured = ["model", *scores]
     if ours is None or ours.empty:
         return result.assign(**{f"our_{column}": NOT_MEASURED for column in measured})
