@@ -67,13 +67,15 @@ def pretrained() -> SplitModel:
     return tl.load_model(model.network, transform=_at_size(model.preprocess, SIZE))
 
 
-def fine_tuned(start: SplitModel, training: Labelled) -> SplitModel:
+def fine_tuned(start: SplitModel, training: Labelled, kept: Path) -> SplitModel:
     names, labels = np.unique([name for _, name in training], return_inverse=True)
     network = copy.deepcopy(start.network)
     torch.manual_seed(0)
     network.fc = torch.nn.Linear(network.fc.in_features, len(names), device=start.device)
-    _fine_tune(network, torch.stack(list(map(start.preprocess, tl.load_images(training)))), labels, 0)
-    return tl.load_model(network, transform=start.preprocess, class_names=names.tolist())
+    if not kept.exists():
+        _fine_tune(network, torch.stack(list(map(start.preprocess, tl.load_images(training)))), labels, 0)
+        torch.save(network.state_dict(), kept)
+    return tl.load_model(network, weights=kept, transform=start.preprocess, class_names=names.tolist())
 
 
 def accuracies(model: SplitModel, test: dict[str, Labelled]) -> dict[str, float]:
@@ -82,16 +84,16 @@ def accuracies(model: SplitModel, test: dict[str, Labelled]) -> dict[str, float]
 
 
 def real_set(name: str, data: Path, pages: Path) -> None:
-    """The repairs are for the suspects of all the findings."""
+    """The repairs are for the suspects of all the findings of the gravest kind that has any."""
     (training, held, test), start = {"xrays": xrays, "pacs": pacs, "bar": bar}[name](data), pretrained()
-    audit = tl.Audit(fine_tuned(start, training)).fit(training, held)
+    audit = tl.Audit(fine_tuned(start, training, pages / f"{name}.pt")).fit(training, held)
     (pages / f"{name}.html").write_text(audit.page(), encoding="utf-8")
     audit.save(pages / f"{name}.audit")
-    torch.save(audit.model.network.state_dict(), pages / f"{name}.pt")
     result = {"findings": json.loads(audit.findings.to_json(orient="records")), "verdicts": {}}
     result["images"] = {"training": len(training), "held out": len(held)} | {k: len(v) for k, v in test.items()}
     result["accuracy"] = {"as trained": accuracies(audit.model, test)}
-    suspects = audit.findings.suspect.dropna().tolist()
+    named = audit.findings.dropna(subset="suspect")
+    suspects = named.suspect[named.kind.isin(named.kind[:1])].tolist()
     for method in ("head", "tune") if suspects else ():
         try:
             with warnings.catch_warnings(action="ignore"):

@@ -22,8 +22,7 @@ from .auditing._edit_making import regions_over
 from .auditing._findings import SOURCE, Finding, shortcut_findings, what_was_checked
 from .auditing._proof import run_pixel_test, spend_budget
 from .auditing._scan import Scan
-from .auditing._shortcuts import all_suspects
-from .auditing._sources import find_sources
+from .auditing._shortcuts import all_suspects, unexplained_sources
 from .auditing.hints import leading_first, measure_hints
 from .auditing.labelled import labelled_images
 from .auditing.mistakes import doubt_about_names, find_mistakes
@@ -111,7 +110,7 @@ class Audit:
         for suspect in progress(suspects, "Close-ups"):
             suspect.hints = measure_hints(readings, suspect) | suspect.hints
             readings.gallery(suspect.concept)
-        sources = find_sources(readings.measurements, readings.labels, self.seed)
+        sources = unexplained_sources(readings, suspects, self.seed)
         self._fitted = SavedAudit({}, readings, suspects, find_mistakes(readings), list(left_out.values()), sources)
         for reason in self.left_out:
             warnings.warn(f"Left out: {reason}", stacklevel=3)

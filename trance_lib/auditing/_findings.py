@@ -15,7 +15,6 @@ from .suspects import BACKGROUND, LOOK, MARK, Suspect
 SOURCE = "source"
 UNTESTED = PixelTest(note="It lay outside the budget of the tests on pixels.")
 LARGE = 0.2  # every photograph has a background: it is a finding only if it changes this share of the answers
-EXPLAINS = 0.9  # a mark or look with this lead is why measurements tell its class apart
 LEAST_EXCEPTIONS = 3
 
 
@@ -43,10 +42,7 @@ def shortcut_findings(
             text = f"{_what(readings, suspect)} {_evidence(readings, suspect, test, least_effect)}"
             gravity = _gravity(suspect, verdict, harm, _lead(readings, suspect))
             findings.append(Finding(suspect.kind, suspect.label, number, text, gravity))
-    whole = {each.label for each in suspects if each.kind in (MARK, LOOK) and _lead(readings, each) >= EXPLAINS}
-    for source in sources:
-        if source.label not in whole and not set(source.rivals) <= whole:
-            findings.append(Finding(SOURCE, source.label, None, _about_a_source(readings, source), 6))
+    findings += [Finding(SOURCE, each.label, None, _about_a_source(readings, each), 6) for each in sources]
     return findings
 
 
@@ -70,10 +66,10 @@ def what_was_checked(readings: Scan, suspects: list[Suspect], least_effect: floa
 
 
 def _gravity(suspect: Suspect, verdict: str, harm: float, lead: float) -> float:
-    """What is proved outranks what is not, and what is ignored comes last."""
+    """A mark or look that is proved, one that is not, a background, and last what is ignored."""
     if verdict == RELIED_ON:
         return (2 if suspect.kind == BACKGROUND else 4) + harm
-    return {NOT_TESTED: 3, INCONCLUSIVE: 1, NOT_RELIED_ON: 0}[verdict] + lead * 0.99
+    return {NOT_TESTED: 3, INCONCLUSIVE: 3, NOT_RELIED_ON: 0}[verdict] + lead * 0.99
 
 
 def _harm(test: PixelTest) -> float:

@@ -6,13 +6,18 @@ import torch
 from .._utils.progress import progress
 from ._adjustments import in_words
 from ._backgrounds import Rim
+from ._edit_making import NoEdit, edit_of
 from ._edits import Restyle
 from ._finder import PIXELS
 from ._growing import MarkSearch, mark_threshold, outlines
 from ._looks import LookSearch
+from ._measurements import measure
+from ._originals import input_of, picture_of
+from ._proof import put_in
 from ._scan import Scan
-from ._sources import telling_measurements
+from ._sources import Source, find_sources, telling_measurements, told_apart
 from .detectors import Detectors
+from .labelled import in_turns
 from .scanning import _add_concepts
 from .suspects import (
     APPEARANCE,
@@ -29,7 +34,8 @@ from .suspects import (
 )
 
 LEAST_SIDE = 96  # of an input in which subject and background can be told apart
-BACKGROUND_LEAD = 0.3
+BACKGROUND_LEAD, WHOLE_CLASS = 0.3, 0.85
+EDITED, STILL_APART = 100, 0.92  # images that are given a suspect; the accuracy at which their source still shows
 ON_THE_MARK, SHOWN = 0.6, 24  # a concept that peaks on a mark in this share of so many carriers is a piece of it
 
 
@@ -49,6 +55,31 @@ def all_suspects(readings: Scan, seed: int) -> list[Suspect]:
         each for each in _backgrounds(readings) if not any(_coincide(readings, each, m) for m in marks + looks)
     ]
     return sorted([*marks, *looks, *plain, *backgrounds], key=lambda suspect: suspect.label)
+
+
+def unexplained_sources(readings: Scan, suspects: list[Suspect], seed: int) -> list[Source]:
+    """A mark or look on a whole class moves the measurements. That is all, if giving it to the others ends it."""
+    whole = [each for each in suspects if each.kind in (MARK, LOOK) and _lead(readings, each) >= WHOLE_CLASS]
+    sources = find_sources(readings.measurements, readings.labels, seed)
+    return [source for source in sources if not any(_explains(readings, each, source, seed) for each in whole)]
+
+
+def _explains(readings: Scan, suspect: Suspect, source: Source, seed: int) -> bool:
+    if suspect.label not in (source.label, *source.rivals):
+        return False
+    try:
+        edit = edit_of(readings, suspect, seed)
+    except NoEdit:  # a style is a difference of source already
+        return True
+    others, order = source.rivals if suspect.label == source.label else [source.label], in_turns(readings.labels, seed)
+    own, plain = (order[np.isin(readings.labels[order], side)][:EDITED] for side in (suspect.label, others))
+    preprocess = readings.model.preprocess
+    edited = (
+        input_of(preprocess, case.content, case.pair.edited)
+        for case in put_in(edit, readings.content, preprocess, plain)
+    )
+    measurements = np.stack([measure(picture_of(preprocess, each)) for each in edited])
+    return told_apart(readings.measurements[own], measurements) < STILL_APART
 
 
 def marks_of(readings: Scan, search: MarkSearch) -> list[Suspect]:

@@ -27,8 +27,8 @@ def find_sources(measurements: np.ndarray, labels: np.ndarray, seed: int) -> lis
     members = {label: own[:MOST_IMAGES] for label, own in members.items() if len(own) >= LEAST_IMAGES}
     for label, own in members.items() if measurements.size else ():
         tried = [other for other in generator.permutation(list(members)).tolist() if other != label][:MOST_RIVALS]
-        scores = {other: _told_apart(measurements[own], measurements[members[other]]) for other in tried}
-        rivals = sorted(other for other, score in scores.items() if score)
+        scores = {other: told_apart(measurements[own], measurements[members[other]]) for other in tried}
+        rivals = sorted(other for other, score in scores.items() if _is_sure(score, min(len(own), len(members[other]))))
         if 2 * len(rivals) >= len(tried) and set(rivals) - {each.label for each in found}:
             words = telling_measurements(measurements, labels == label, np.isin(labels, rivals))
             found.append(Source(label, rivals, float(np.mean([scores[other] for other in rivals])), words))
@@ -44,10 +44,8 @@ def telling_measurements(measurements: np.ndarray, these: np.ndarray, those: np.
     return listed([MEASUREMENTS[COLOURLESS[i]] for i in np.argsort(-np.abs(aurocs - 0.5), kind="stable")[:3]])
 
 
-def _told_apart(these: np.ndarray, those: np.ndarray) -> float:
-    """The cross-validated accuracy of Fisher's discriminant, or 0 if that is not surely high."""
-    from scipy.stats import beta
-
+def told_apart(these: np.ndarray, those: np.ndarray) -> float:
+    """The cross-validated accuracy of Fisher's discriminant, with both sets counting alike."""
     points, is_first = np.vstack([these, those])[:, COLOURLESS], np.arange(len(these) + len(those)) < len(these)
     points, folds = points / (points.std(0) + 0.01), np.arange(len(points)) % FOLDS
     right = np.empty(len(points), bool)
@@ -57,6 +55,11 @@ def _told_apart(these: np.ndarray, those: np.ndarray) -> float:
         direction = np.linalg.solve(scatter, first.mean(0) - second.mean(0))
         sides = (points[folds == fold] - (first.mean(0) + second.mean(0)) / 2) @ direction > 0
         right[folds == fold] = sides == is_first[folds == fold]
-    accuracy, count = (right[is_first].mean() + right[~is_first].mean()) / 2, 2 * min(len(these), len(those))
-    is_sure = beta.ppf(0.05, accuracy * count, (1 - accuracy) * count + 1) >= SURELY_APART
-    return float(accuracy) if accuracy >= APART and is_sure else 0.0
+    return float(right[is_first].mean() + right[~is_first].mean()) / 2
+
+
+def _is_sure(accuracy: float, on_each_side: int) -> bool:
+    from scipy.stats import beta
+
+    right, wrong = 2 * on_each_side * accuracy, 2 * on_each_side * (1 - accuracy)
+    return accuracy >= APART and beta.ppf(0.05, right, wrong + 1) >= SURELY_APART

@@ -66,7 +66,7 @@ class Change:
         differences, counts = self.edited - self.control, np.arange(len(self.images) + 1, 2000)
         reaches = _reach(differences.var(ddof=1) / counts, counts, counts, CONFIDENCE)
         enough = counts[reaches < abs(abs(differences.mean()) - least_effect)]
-        return int(enough[0]) if len(enough) else None
+        return 10 * int(np.ceil(max(enough[0], 1.5 * len(differences)) / 10)) if len(enough) else None
 
 
 @dataclass(frozen=True, eq=False)
