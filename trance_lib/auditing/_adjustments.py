@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
 _USUAL_SIDE = 224  # radii are given for a picture of this size
-_HUES = ("red", "yellow", "green", "cyan", "blue", "magenta")
+_HUES = ["red", "orange", "yellow", "green", "green", "green", "cyan", "blue", "blue", "purple", "magenta", "pink"]
 
 
 class Adjustment(NamedTuple):
@@ -112,7 +112,7 @@ def in_words(steps: list[Adjustment]) -> list[str]:
     phrases = []
     for kind, amount in steps:
         if kind in COLOUR_BALANCE:
-            phrases.append(f"a {_HUES[round(hue / (np.pi / 3)) % 6]} colour cast")
+            phrases.append(f"a colour cast towards {_HUES[round(hue / (np.pi / 6)) % 12]}")
         else:
             quality = f" (about quality {_quality(amount)})" if kind == "jpeg" else ""
             phrases.append((KINDS[kind].more if amount > 0 else KINDS[kind].less) + quality)

@@ -29,6 +29,7 @@ CEILING = 1.02  # a little over the highest cosine, so that what everything matc
 STUCK_ON, LEAST_OF_EACH = 0.4, 0.28  # the mean of the two measures of a peak, and the lower of them
 SURE = 0.58  # no part of a photographed thing stood out so far
 EDGE, CORE = 0.15, 0.4  # a mark is the cells above the first that are joined to one above the second
+MOST_ENCLOSED = 0.15  # of the picture: a label's blank middle is part of it, and what a frame holds is not
 APART = 3.3  # standard deviations between a mark's carriers and the rest; one hump cut in two gives 2.7
 FLAT, SAME_OUTLINE = 0.3, 0.75
 MOST_A_CLASS, MOST_PROTOTYPES = 3, 400
@@ -73,10 +74,14 @@ class MarkDetector(Detectors):
 
 def outlines(maps: Tensor, core: float = CORE) -> np.ndarray:
     """images x height x width: the cells of a mark, with those that it encloses."""
-    from scipy.ndimage import binary_propagation
+    from scipy.ndimage import binary_fill_holes, binary_propagation
 
-    values, neighbours = maps.cpu().numpy(), np.ones((3, 3), bool)
-    return np.stack([binary_propagation(own > min(core, 0.8 * own.max()), neighbours, own > EDGE) for own in values])
+    found = []
+    for values in maps.cpu().numpy():
+        joined = binary_propagation(values > min(core, 0.8 * values.max()), np.ones((3, 3), bool), values > EDGE)
+        filled = binary_fill_holes(joined)
+        found.append(filled if (filled & ~joined).mean() < MOST_ENCLOSED else joined)
+    return np.stack(found)
 
 
 def mark_threshold(strengths: np.ndarray, in_class: np.ndarray) -> float:
@@ -172,7 +177,9 @@ class MarkSearch:
             return None
         textures, others = map(self._textures, parted)
         exclusive = self._exclusiveness(textures, others, GROWN_FROM)
-        exclusive[self._known(textures[: len(exclusive)])] = 0
+        # A plain sky is a little exclusive wherever only one class has one.
+        is_plain = ~self._has_detail(self._details(parted[0][:GROWN_FROM])) & (exclusive < SURE)
+        exclusive[is_plain | self._known(textures[:GROWN_FROM])] = 0
         inside = torch.from_numpy(outlines(exclusive.unflatten(1, self._shape))).flatten(1).to(textures.device)
         if not inside.any():
             return None

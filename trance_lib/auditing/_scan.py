@@ -129,7 +129,8 @@ class Scan:
     def gallery(self, concept: int) -> Gallery:
         """Close-ups of a concept, cut from the original files while those are there."""
         if concept not in self.galleries:
-            is_local = self.detector(concept).are_local
+            # A mark has many prototypes, and is shown in the whole picture so that all of it is seen.
+            is_local = self.detector(concept).are_local and type(self.detector(concept)) is Detectors
             examples = [
                 self.example(int(image), strength if is_local else np.ones_like(strength))
                 for image, strength in zip(*self.clearest[concept])

@@ -163,8 +163,7 @@ def _coincide(readings: Scan, one: Suspect, other: Suspect) -> bool:
     """Whether the same images carry both, or each image exactly one of them."""
     these, those = (each.carried(readings)[~readings.held] for each in (one, other))
     own = readings.labels[~readings.held] == other.label
-    tells_from_class = min((own & ~those).sum(), (own & those).sum()) >= LEAST_WITHOUT or one.kind == APPEARANCE
-    return bool(tells_from_class) and (_same_carriers(these, those, own) or _same_carriers(~these, those, own))
+    return _same_carriers(these, those, own) or _same_carriers(~these, those, own)
 
 
 def _outlines(readings: Scan, mark: Suspect, images: np.ndarray) -> np.ndarray:

@@ -26,7 +26,8 @@ from .refitting import Head, _balancing, _probe
 EPOCHS, BATCH_SIZE, PATIENCE = 4, 16, 2
 RATE, RATE_FOR_TOKENS = 1e-4, 3e-5
 VALIDATION_SHARE, MOST_VALIDATION = 0.15, 500
-PENALTIES, PENALTY_FOR_EXCEPTIONS = (1.0, 30.0, 1000.0), 1000.0
+PENALTIES, PENALTY_FOR_EXCEPTIONS = (1.0, 30.0, 1000.0), 10_000.0
+UPWEIGHTS, FOLDS = (1, 1.25, 1.5, 2, 3), 5
 MOST_PROBED = 5000  # images
 LEAST_SHARED = 0.8  # of the network's numbers must be in a start
 
@@ -105,14 +106,19 @@ class Tuning:
             for some in (images, self._validation)
         )
         layer: Any = model.network.get_submodule(name)
-        given = head_of(layer), features, self._labels[images], self._weights(images)
-        # Validation images keep the pattern, so they cannot choose for a head that rests on its exceptions.
-        penalties = PENALTIES if self._image_weights.max() == 1 else [PENALTY_FOR_EXCEPTIONS]
-
-        def loss(head: Head) -> float:
-            return self._loss(softmax(validation @ head.weight.T + head.bias, 1))
-
-        set_head(layer, min((_probe(*given, penalty, layer.bias is not None) for penalty in penalties), key=loss))
+        start, labels, weights, has_bias = (
+            head_of(layer),
+            self._labels[images],
+            self._weights(images),
+            layer.bias is not None,
+        )
+        if self._image_weights.max() == 1:
+            heads = [_probe(start, features, labels, weights, penalty, has_bias) for penalty in PENALTIES]
+        else:  # validation images keep the pattern, so all that they can choose is how sure to be
+            head = _fair_to_exceptions(start, features, labels, weights, self._image_weights[images] > 1, has_bias)
+            scales = 2.0 ** np.arange(9 if len(self._readings.classes) == len(head.bias) else 1)
+            heads = [Head(scale * head.weight, scale * head.bias) for scale in scales]
+        set_head(layer, min(heads, key=lambda each: self._loss(softmax(validation @ each.weight.T + each.bias, 1))))
 
     @torch.enable_grad()
     def _train(self, model: SplitModel, epochs: int, rate: float) -> None:
@@ -147,3 +153,28 @@ class Tuning:
                     break
         optimiser.zero_grad()
         network.load_state_dict(best_state)
+
+
+def _fair_to_exceptions(
+    start: Head, features: np.ndarray, labels: np.ndarray, weights: np.ndarray, is_exception: np.ndarray, has_bias: bool
+) -> Head:
+    """A few exceptions are fitted by their own quirks, so even balanced weights leave new ones behind.
+
+    They get the further weight at which, left out in turn, they are as far on the right side as the other images.
+    """
+    folds = np.argsort(np.lexsort((labels, is_exception))) % FOLDS
+
+    def fitted(upweight: float, among: np.ndarray) -> Head:
+        own = weights * np.where(is_exception, upweight, 1)
+        return _probe(start, features[among], labels[among], own[among], PENALTY_FOR_EXCEPTIONS, has_bias)
+
+    def lesser_margin(upweight: float) -> float:
+        margins = np.empty(len(labels))
+        for fold in range(FOLDS):
+            head = fitted(upweight, folds != fold)
+            logits, is_own = features @ head.weight.T + head.bias, np.eye(len(head.bias), dtype=bool)[labels]
+            own = logits[is_own] - np.where(is_own, -np.inf, logits).max(1)
+            margins[folds == fold] = own[folds == fold] / logits.std(1).mean()
+        return min(margins[is_exception].mean(), margins[~is_exception].mean())
+
+    return fitted(max(UPWEIGHTS, key=lesser_margin), folds >= 0)
