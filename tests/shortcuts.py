@@ -58,3 +58,8 @@ def the_mark(audit):
     """The suspect that is in the marked images, all of which come first."""
     table = audit.suspects
     return int(table[(table.share_elsewhere == 0) & (table.same_place == 1)].index[0])
+
+
+def accuracy(module, label, marked):
+    outputs = module(torch.stack([ToTensor()(each) for each in pictures(label, 30, 30 * marked, seed=7)]))
+    return float(((outputs.argmax(1) if outputs.shape[1] > 1 else (outputs[:, 0] < 0).int()) == label).float().mean())

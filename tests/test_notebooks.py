@@ -36,7 +36,9 @@ def test_it_has_the_common_parameters_and_its_links_lead_somewhere(path):
     assert links and all((path.parent / link).exists() for link in links)
 
 
-@pytest.mark.parametrize("name", ["quick", "smoke", "paper", "five-classes"])
+@pytest.mark.parametrize(
+    "name", ["quick", "smoke", "paper", "five-classes", "paper-networks", "audit", "audit-innocent"]
+)
 def test_the_bundled_profiles_fit_the_notebooks(name):
     profile = load_profile(name)
     chosen = chosen_parameters(profile, all_notebooks())

@@ -450,7 +450,7 @@ def _check_repair_settings(method: Any, start: Any, epochs: Any, learning_rate: 
         raise ValueError(unknown("method of repair", method, ("head", "tune")))
     if method == "head" and any(each is not None for each in (start, epochs, learning_rate)):
         raise ValueError("A start, epochs and a learning rate are for the method “tune”: choose that.")
-    if epochs is not None and not (isinstance(epochs, numbers.Integral) and epochs >= 0):
+    if epochs is not None and not (isinstance(epochs, numbers.Integral) and int(epochs) >= 0):
         raise ValueError(f"epochs is a whole number, 0 or more, not {epochs!r}.")
     if learning_rate is not None and not (isinstance(learning_rate, numbers.Real) and 0 < float(learning_rate) < 1):
         raise ValueError(f"learning_rate is between 0 and 1, not {learning_rate!r}.")

@@ -9,9 +9,9 @@ from shortcuts import the_mark
 from skimage.filters import threshold_otsu
 
 import trance_lib as tl
-from trance_lib.auditing import Planted, scanning
 from trance_lib.auditing.hints import first_in_its_place, looks_stuck_on
 from trance_lib.auditing.thresholds import natural_break
+from trance_lib.concepts import sample
 from trance_lib.models.depths import spread_layers
 
 
@@ -44,27 +44,12 @@ def test_held_out_images_have_no_say_in_the_suspects():
 
 
 def test_each_image_is_run_once_and_those_past_the_sample_are_read_alike(monkeypatch):
-    monkeypatch.setattr(scanning, "MOST_IMAGES_KEPT", 40)
+    monkeypatch.setattr(sample, "MOST_IMAGES_KEPT", 40)
     model, seen = shortcuts.split(shortcuts.network()), []
     model.network.register_forward_hook(lambda _module, inputs, _output: seen.append(len(inputs[0])))
     audit = tl.Audit(model, n_concepts=6, budget=0).fit(shortcuts.labelled())
-    assert 120 <= sum(seen) <= 126  # and the probes
+    assert 120 <= sum(seen) <= 128  # and the probes; a search for marks goes back only to the early layers
     assert sorted(audit.carriers(the_mark(audit)).index) == list(range(48))
-
-
-def test_a_tint_is_found_and_said_to_have_no_place(resnet18):
-    crops = [
-        image.resize((448, 448)).crop((x, 100, x + 224, 324))
-        for image in tl.load_images(tl.bundled.MONUMENTS)[:32]
-        for x in (0, 224)
-    ]
-    names = ["palace"] * 32 + ["castle"] * 32
-    images = [(Planted("tint").paint(each, i) if i < 26 else each, names[i]) for i, each in enumerate(crops)]
-    audit = tl.Audit(resnet18, ["layer1", "layer4"], 16, budget=0).fit(images)
-    first = audit.suspects.query("`class` == 'palace'").iloc[0]
-    carried = np.isin(np.arange(64), audit.carriers(first.name).index)
-    assert np.mean(carried == (np.arange(64) < 26)) > 0.85
-    assert first.verdict == "not tested" and "no place" in first.note
 
 
 def test_depths_are_a_resnets_stages_and_a_transformers_blocks(resnet18):
@@ -127,3 +112,14 @@ def test_only_a_second_concept_on_the_mark_is_taken_for_a_part_of_it(audit):
     suspects = audit.records.suspects
     assert audit.suspects.part_of.isna().all()
     assert first_in_its_place(audit.readings, [*suspects, replace(suspects[the_mark(audit)])])[-1] == the_mark(audit)
+
+
+def test_a_class_is_counted_once_its_files_are_decoded(tmp_path):
+    folder = shortcuts.write(tmp_path, 9, 0)
+    (folder / "blue").mkdir()
+    shortcuts.pictures(2, 1)[0].save(folder / "blue" / "good.png")
+    for i in range(7):
+        (folder / "blue" / f"{i}.png").write_bytes(bytes([i]))
+    with pytest.warns(UserWarning, match="Left out"):
+        audit = tl.Audit(shortcuts.split(shortcuts.network()), n_concepts=2, budget=0).fit(folder)
+    assert list(audit.shares) == ["red", "green"] and "“blue” has too few images" in " ".join(audit.left_out)

@@ -27,7 +27,7 @@ def test_the_reader_filters_sorts_opens_exports_and_copies_by_keyboard(audit, tm
     with opened(tmp_path / "a.html", permissions=["clipboard-read", "clipboard-write"]) as page:
         assert (
             HOSTILE in page.locator(".lead").first.inner_text()
-            and "looks stuck on" in page.locator(".lead").first.inner_text()
+            and "The model relies on it" in page.locator(".lead").first.inner_text()
         )
         assert not page.locator('img:not([src^="data:"]), script[src], link').count()
 
@@ -85,8 +85,8 @@ def test_two_commands_take_a_folder_to_weights_that_timm_loads(tmp_path, capsys,
     shortcuts.write(tmp_path / "photos", 20, 14)
     model = ["--model", "test_resnet", "--weights", "tuned.safetensors", "--classes", "red", "green"]
     assert main(["audit", "photos", *model, "--concepts", "8", "--no-suggest-names"]) == 0
-    assert "need attention" in capsys.readouterr().out and (tmp_path / "audit.html").exists()
-    suspect = str(tl.Audit.load("audit.audit").suspects.query("share < 0.8").index[0])
+    assert "were sought in every class" in capsys.readouterr().out and (tmp_path / "audit.html").exists()
+    suspect = str(tl.Audit.load("audit.audit").suspects.query("share < 0.8 and kind in ('mark', 'part')").index[0])
 
     for arguments, message in [
         (["audit.html", "--suspects", "0"], "give the saved audit, audit.audit"),
@@ -97,11 +97,29 @@ def test_two_commands_take_a_folder_to_weights_that_timm_loads(tmp_path, capsys,
     ]:
         assert main(["repair", *arguments]) == 1 and message in capsys.readouterr().err
     (tmp_path / "tuned.safetensors").rename("moved.safetensors")
-    assert main(["repair", "audit.audit", "--suspects", suspect, "--weights", "moved.safetensors"]) == 0
+    assert main(["repair", "audit.audit", "--suspects", suspect, "--weights", "moved.safetensors", "--force"]) == 0
     assert "Worst group" in capsys.readouterr().out
     timm.create_model("test_resnet", num_classes=2, checkpoint_path="fixed.safetensors")
     before, after = load_file("moved.safetensors"), load_file("fixed.safetensors")
     assert {name for name in before if not torch.equal(before[name], after[name])} == {"fc.weight", "fc.bias"}
+
+
+def test_a_repair_that_harms_writes_nothing_and_other_weights_are_kept(audit, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tl.Audit, "load", lambda *_, **__: audit)
+    (tmp_path / "fixed.safetensors").write_bytes(b"earlier")
+    command = ["repair", "a.audit", "--suspects", str(the_mark(audit))]
+    with monkeypatch.context() as harmful:
+        harmful.setattr(
+            audit.readings, "features", audit.readings.features * np.where(audit.readings.held, -1, 1)[:, None]
+        )
+        assert main(command) == 1 and [each.name for each in tmp_path.iterdir()] == ["fixed.safetensors"]
+        said = capsys.readouterr()
+        assert said.out.startswith("The repair harms") and "--force" in said.err
+        assert main([*command, "--force"]) == 0
+    assert "are kept as fixed.earlier-1.safetensors" in capsys.readouterr().out
+    assert main(command) == 0 and capsys.readouterr().out.startswith("The repair helps")
+    assert (tmp_path / "fixed.earlier-1.safetensors").read_bytes() == b"earlier" and len(list(tmp_path.iterdir())) == 3
 
 
 @pytest.mark.parametrize("options", [["--out", "audit.pdf"], ["--budget", "-1"], ["--least-effect", "5"]])

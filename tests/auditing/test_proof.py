@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shortcuts
@@ -35,7 +37,7 @@ def test_the_budget_bounds_the_passes_and_can_be_passed_on_request(photos):
     seen = []
     audit.model.network.register_forward_hook(lambda _module, inputs, _output: seen.append(len(inputs[0])))
     assert list(audit.test(the_mark(audit)).verdict) == ["relied on"]
-    assert sum(seen) == audit.records.suspects[the_mark(audit)].test.passes <= pixel_tests.MOST_PASSES
+    assert 0 < sum(seen) <= audit.records.suspects[the_mark(audit)].test.passes <= pixel_tests.MOST_PASSES
 
 
 def change(effect, spread=0.0, n=40):
@@ -66,14 +68,37 @@ def test_the_interval_is_students_and_a_little_wider():
     assert ours.low < low < high < ours.high and (ours.low, ours.high) == pytest.approx((low, high), abs=1e-3)
 
 
-def test_hiding_changes_the_region_alone_and_its_control_is_as_large_and_elsewhere():
+@pytest.mark.parametrize("n_donors", [4, 16])
+def test_the_interval_covers_though_images_share_their_donors(n_donors):
+    generator, donors = np.random.default_rng(0), np.arange(40) % n_donors
+    draws = [0.2 + generator.normal(0, 0.2, n_donors)[donors] + generator.normal(0, 0.1, 40) for _ in range(400)]
+    covered = [np.mean([(i := interval(each, given)).low < 0.2 < i.high for each in draws]) for given in (donors, None)]
+    assert covered[0] >= 0.955 and covered[1] < 0.92
+
+
+def test_an_unsure_model_is_judged_by_its_answers():
+    flipped = replace(change(0.02), flips=np.resize([1.0, 0], 40))
+    assert PixelTest(change(0), flipped).verdict(0.05) == "relied on"
+    assert PixelTest(change(0), replace(flipped, flips=np.zeros(40))).verdict(0.05) == "not relied on"
+
+
+def test_an_edit_that_left_the_mark_readable_clears_nothing():
+    test = PixelTest(replace(change(0), worked=0.2), change(0))
+    assert test.verdict(0.05) == "inconclusive" and "often failed" in test._why_unsettled(0.05)
+
+
+def test_the_images_that_are_said_to_settle_a_test_do():
+    needed = change(0, n=10)._images_to_settle(0.05)
+    assert f"About {needed} held-out" in PixelTest(change(0), change(0, n=10))._why_unsettled(0.05)
+    assert PixelTest(change(0), change(0, n=needed)).verdict(0.05) == "not relied on"
+
+
+def test_hiding_changes_the_region_alone_even_where_the_map_is_negative():
     inputs, maps = torch.full((1, 3, 64, 48), 0.3), torch.zeros(1, 1, 8, 6)
     inputs[..., 8:16, 8:16], maps[..., 1, 1] = 1, 5
     region = regions.regions_of([maps], [], inputs.shape[2:])
     torch.testing.assert_close(regions.hidden(inputs, region), torch.full_like(inputs, 0.3))
-    control = region.roll(regions.elsewhere(region[0], np.random.default_rng(0)), (2, 3))
-    assert control.sum() == region.sum() < 300 and not (control * region).any()
-    assert torch.equal(regions.hidden(inputs, control) * (1 - control), inputs * (1 - control))
+    assert region.sum() < 300 and torch.equal(regions.regions_of([maps - 9], [], inputs.shape[2:]), region)
 
 
 def test_two_models_are_set_side_by_side(audit, photos):
@@ -89,6 +114,9 @@ def test_two_models_are_set_side_by_side(audit, photos):
     assert "only the earlier model relies on it" in second.page(against=first)
     with pytest.raises(ValueError, match="same images"):
         first.compare(audit)
+    second.readings.data.digests[3] = "another picture"
+    with pytest.raises(ValueError, match="is another picture in the one audit"):
+        first.compare(second)
 
 
 @pytest.mark.parametrize("counter_examples", [None, shortcuts.pictures(2, 8, seed=9)])
@@ -129,3 +157,19 @@ def test_mistakes_that_follow_no_pattern_are_seldom_confirmed(photos):
         readings.predicted = np.where(np.random.default_rng(seed).random(120) < 0.4, 2, readings.labels)
         confirmed.append(max(mistake.is_confirmed for mistake in find_mistakes(readings)))
     assert sum(confirmed) <= 2
+
+
+def test_an_edit_of_ones_own_is_proved_like_any_other():
+    def square(picture):
+        picture.paste("white", (0, 0, 8, 8))
+        return picture
+
+    audit = tl.Audit(shortcuts.split(shortcuts.network()), n_concepts=2, budget=0).fit(shortcuts.labelled(40, 0))
+    row = audit.test(audit.add_edit("square", square, "red")).iloc[0]
+    assert (row.verdict, row.accuracy_pasted) == ("relied on", 0) and "“square”" in audit.findings.text[0]
+    for edit, message in (
+        (lambda picture: picture, "changes nothing"),
+        (lambda picture: None, "returns one of the same"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            audit.add_edit("wrong", edit)

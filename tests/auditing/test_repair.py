@@ -6,19 +6,14 @@ import shortcuts
 import torch
 from PIL import Image, ImageChops
 from safetensors.torch import load_file
-from shortcuts import the_mark
+from scipy.special import softmax
+from shortcuts import accuracy, the_mark
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from torch import nn
-from torchvision.transforms import ToTensor
 
 import trance_lib as tl
 from trance_lib import bundled
 from trance_lib.auditing import Planted, refitting
-
-
-def accuracy(module, label, marked):
-    outputs = module(torch.stack([ToTensor()(each) for each in shortcuts.pictures(label, 30, 30 * marked, seed=7)]))
-    return float(((outputs.argmax(1) if outputs.shape[1] > 1 else (outputs[:, 0] < 0).int()) == label).float().mean())
 
 
 def test_the_weights_load_into_a_plain_module_that_then_ignores_the_mark(audit, tmp_path):
@@ -67,17 +62,72 @@ def test_what_cannot_be_told_from_the_class_is_refused():
         (ImageChops.add(image, Image.new("RGB", image.size, name)), name) for image, name in shortcuts.labelled(60, 0)
     ]
     audit = tl.Audit(model, n_concepts=6).fit(tinted)
-    with pytest.raises(ValueError, match="nothing tells it from the class"):
+    with pytest.raises(ValueError, match="nothing tells it from the class. Collect images of “.*” without it"):
         audit.repair(audit.suspects.query("note.str.contains('no place') and lead == 1").index[0])
 
 
-def test_a_repair_that_does_harm_says_so(photos):
-    audit = tl.Audit(shortcuts.split(shortcuts.network(0, 2), ["red", "green"]), n_concepts=6).fit(photos)
-    audit.readings.features[~audit.readings.held] *= -1  # as if the fitted images were of another world
-    with pytest.warns(UserWarning) as caught:
-        audit.repair(the_mark(audit))
-    said = " ".join(str(warning.message) for warning in caught)
-    assert "The worst group got worse" in said and "Images without suspect" in said
+def test_a_rare_class_keeps_its_recall_and_the_model_its_confidence():
+    images = [(each, "red") for each in shortcuts.pictures(0, 120, 96)] + [
+        (each, "green") for each in shortcuts.pictures(1, 12)
+    ]
+    model = shortcuts.split(shortcuts.network(classes=2), ["red", "green"])
+    audit = tl.Audit(model, n_concepts=4, budget=0).fit(images)
+    with pytest.warns(UserWarning, match="Hardly any held-out image"):
+        repair = audit.repair(the_mark(audit))
+    assert repair.verdict == "unclear" and "To measure “green”" in repair.summary
+    assert (
+        accuracy(repair.module, 1, False) >= accuracy(model.network, 1, False) - 0.05
+        and accuracy(repair.module, 1, True) > 0.9
+    )
+    before, after = (tl.models.extract(each, images).logits.softmax(1).amax(1).mean() for each in (model, repair.model))
+    assert abs(after - before) < 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_head_is_blinded_to_one_move_and_keeps_its_answer_to_another(seed):
+    generator, labels = np.random.default_rng(seed), np.arange(420) % 30
+    features, moves = (
+        generator.normal(size=(420, 16)) + 3 * generator.normal(size=(30, 16))[labels],
+        generator.normal(size=(2, 16)),
+    )
+    head = refitting._probe(
+        refitting.Head(np.zeros((30, 16)), np.zeros(30)), features, labels, np.ones(420), 0.01, True
+    )
+    blind = refitting._blind_to(head, features, labels, moves[:1], moves[1:])
+    np.testing.assert_allclose(blind.weight @ moves.T, head.weight @ moves.T * [0, 1], atol=1e-4)
+    before, after = (
+        softmax(features @ each.weight.T + each.bias, 1)
+        for each in (head, refitting._calibrated(blind, head, features, labels, True))
+    )
+    np.testing.assert_allclose(after.mean(0), before.mean(0), atol=2e-3)
+    assert abs(after.max(1).mean() - before.max(1).mean()) < 0.02
+
+
+def test_the_probe_is_scikit_learns_logistic_regression():
+    generator, labels = np.random.default_rng(0), np.arange(300) % 3
+    features, weights = generator.normal(size=(300, 8)) + np.eye(3, 8)[labels], generator.uniform(0.5, 1.5, 300)
+    ours = refitting._probe(refitting.Head(np.ones((3, 8)), np.ones(3)), features, labels, weights, 30, True)
+    spread = refitting._spread(features)
+    theirs = LogisticRegression(C=1 / 30, tol=1e-8).fit(features / spread, labels, weights / weights.mean())
+    np.testing.assert_allclose(ours.weight * spread, theirs.coef_, atol=2e-3)
+
+
+def test_an_earlier_repair_survives_the_next():
+    """A second mark, in the top left corner and black, is read by a channel of its own."""
+    module = shortcuts.network(classes=2)
+    detect, decide = nn.Conv2d(3, 5, 1), nn.Linear(5, 2)
+    detect.weight.data = torch.cat([module[0][0].weight, torch.full((1, 3, 1, 1), -10.0)]).detach()
+    detect.bias.data, decide.bias.data = torch.tensor([0, 0, 0, -5, 1.0]), torch.zeros(2)
+    decide.weight.data = torch.cat([module[-1].weight, module[-1].weight[:, 3:]], 1).detach()
+    module[0][0], module[-1] = detect, decide
+    images = shortcuts.labelled(50, 40)
+    for image, _ in [each for i, each in enumerate(images[:50]) if i % 5]:
+        image.paste("black", (8, 8, 16, 16))
+    model = shortcuts.split(module, ["red", "green"])
+    for place in "bottom right", "top left":
+        audit = tl.Audit(model, n_concepts=4, budget=0).fit(images)
+        model = audit.repair(audit.suspects.about.str.contains(place).idxmax()).model
+        assert accuracy(model.network, 1, marked=True) > 0.9
 
 
 def test_a_model_without_a_last_linear_layer_gets_the_reason_and_its_carriers():
@@ -140,6 +190,8 @@ def test_a_changed_file_is_not_tested_as_if_it_were_the_audited_one(tmp_path):
         shortcuts.pictures(1, 1)[0].save(path)
     with pytest.raises(OSError, match="has changed since the audit"):
         audit.test(the_mark(audit))
+    with pytest.raises(OSError, match="has changed since the audit"):
+        audit.add_concept("square", shortcuts.pictures(2, 6, marked=6))
     with pytest.warns(UserWarning) as caught:
         audit.repair(the_mark(audit))
     assert any("could not be hidden or pasted" in str(warning.message) for warning in caught)
@@ -161,6 +213,14 @@ def test_a_saved_audit_of_version_1_still_opens_and_repairs():
     assert audit.suspects.verdict[the_mark(audit)] == "relied on" and len(audit.carriers("square")) == 32
     worst = audit.repair("square").worst_group
     assert worst.before < 0.2 and worst.after > 0.8 and "square" in audit.page()
+
+
+def test_a_saved_audit_of_version_2_still_opens_and_edits():
+    """Never remake this file."""
+    audit = tl.Audit.load(Path(__file__).parents[1] / "formats" / "v2.audit", shortcuts.split(shortcuts.network()))
+    assert list(audit.findings.kind) == ["mark"] and audit.repair("square").verdict == "helps"
+    augment, plain = audit.augmentation("square"), shortcuts.pictures(1, 8, seed=3)
+    assert audit.regions("square", [augment(each, "green") for each in plain])[:, 48:56, 48:56].mean() > 0.5
 
 
 def test_class_names_in_the_wrong_order_are_doubted_before_and_with_a_repair(audit):

@@ -79,3 +79,12 @@ def test_centred_records_give_the_centred_scores_with_intervals():
     raw, shifted = summarise(records).iloc[0], summarise(centred(records)).iloc[0]
     assert shifted.faith == pytest.approx(raw.faith_centred) == shifted.faith_centred
     assert raw.fidelity < shifted.fidelity_low < raw.fidelity_centred < shifted.fidelity_high
+
+
+def test_centring_lends_a_constant_prediction_no_coherence():
+    constant = record("a", ERRORS) | {"predicted": [3.0] * 40, "mean_logit": np.linspace(-12, -8, 40).tolist()}
+    row = summarise([constant]).iloc[0]
+    assert (
+        row.faith_centred == pytest.approx(row.fidelity_centred / 2)
+        and summarise(centred([constant])).coherence.iloc[0] == 0
+    )

@@ -87,4 +87,4 @@ def _start(given: str | None, audited: "SplitModel") -> "Path | SplitModel | Non
 def _kept_aside(path: Path) -> Path:
     """A copy, so that an interruption leaves the file where it was."""
     names = (path.with_name(f"{path.stem}.earlier-{number}{path.suffix}") for number in count(1))
-    return shutil.copy2(path, next(name for name in names if not name.exists()))
+    return Path(shutil.copy2(path, next(name for name in names if not name.exists())))

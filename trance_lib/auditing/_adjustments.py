@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -90,8 +91,8 @@ KINDS = {
         more="a blur",
     ),
     "sharpening": Kind(_sharpen, (2,), more="sharpening"),
-    "noise": Kind(lambda *given: _noise(*given, colours=1), (0.05,), more="grain"),
-    "colour noise": Kind(lambda *given: _noise(*given, colours=3), (0.05,), more="colour noise"),
+    "noise": Kind(partial(_noise, colours=1), (0.05,), more="grain"),
+    "colour noise": Kind(partial(_noise, colours=3), (0.05,), more="colour noise"),
     "jpeg": Kind(_jpeg, (2.1,), more="heavy JPEG compression"),
 }
 COLOUR_BALANCE = ("warmth", "green")

@@ -147,7 +147,7 @@ def patch_of(view: Image.Image, region: np.ndarray, plain: Image.Image | None) -
     mask = Image.fromarray((255 * region).astype(np.uint8)).resize(view.size, Image.Resampling.BILINEAR)
     control = filled_in(view, np.asarray(mask) > 0) if plain is None else plain.resize(view.size)
     near, grey = Image.fromarray(maximum_filter(mask, 17) > 0), Image.new("RGB", view.size, "grey")
-    return Donor(*(packed(Image.composite(each, grey, near)) for each in (view, control)), packed(mask))
+    return Donor(*map(packed, [Image.composite(view, grey, near), Image.composite(control, grey, near), mask]))
 
 
 def filled_in(picture: Image.Image, mask: np.ndarray) -> Image.Image:

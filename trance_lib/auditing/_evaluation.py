@@ -58,7 +58,7 @@ class Classifier:
 
     def change(self, cases: Iterable[Case], label: int, is_decided: Callable[[Change], bool] | None = None) -> Change:
         """What the edit does to the answer `label`, round by round until the cases end or that is decided."""
-        preprocess, cases, rounds, pictures = self.model.preprocess, iter(cases), [], []
+        preprocess, cases, rounds, pictures = self.model.preprocess, iter(cases), [], list[bytes]()
         while some := list(islice(cases, ROUND)):
             inputs = [[input_of(preprocess, case.content, each) for each in case.pair[:2]] for case in some]
             edited, control = (self.answers(column) for column in zip(*inputs))

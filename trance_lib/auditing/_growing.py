@@ -233,7 +233,7 @@ class MarkSearch:
         from scipy.ndimage import gaussian_filter
 
         size, smoothly = (THUMBNAIL, THUMBNAIL), Image.Resampling.BICUBIC
-        greys = np.stack([self._readings.thumbnail(i).convert("L").resize(size, smoothly) for i in images]) / 255
+        greys = np.array([self._readings.thumbnail(i).convert("L").resize(size, smoothly) for i in images]) / 255
         details = greys - gaussian_filter(greys, (0, 1.5, 1.5))
         return torch.from_numpy(details).float()[:, None].to(self._blank.mean.device)
 

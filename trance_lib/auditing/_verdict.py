@@ -114,8 +114,8 @@ def _classes_and_unmarked(groups: list[Group]) -> dict[str, Group]:
             parts.setdefault(title, []).append(group)
 
     def joined(own: list[Group]) -> Group:
-        arrays = {name: np.concatenate([getattr(each, name) for each in own]) for name in ("images", "before", "after")}
-        return own[0]._replace(**arrays)
+        images, before, after = (np.concatenate(each) for each in zip(*((g.images, g.before, g.after) for g in own)))
+        return own[0]._replace(images=images, before=before, after=after)
 
     return {title: joined(own) for title, own in parts.items()}
 

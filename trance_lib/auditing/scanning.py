@@ -118,7 +118,9 @@ def scan(
     return Scan(
         finder,
         data,
-        **{name: np.concatenate(parts)[as_given] for name, parts in kept.items()},
+        predicted=np.concatenate(kept["predicted"])[as_given],
+        features=np.concatenate(kept["features"])[as_given],
+        measurements=np.concatenate(kept["measurements"])[as_given],
         strengths=np.hstack([np.concatenate(tally.strengths) for tally in tallies])[as_given],
         peaks=np.hstack([np.concatenate(tally.peaks) for tally in tallies])[as_given],
         clearest=[own for tally in tallies for own in tally.clearest(row_of_image)],

@@ -26,7 +26,9 @@ def add_detectors(arrays: Arrays, prefix: str, detectors: Detectors) -> dict[str
 
 def read_detectors(about: dict[str, Any], tensors: dict[str, Tensor], device: torch.device) -> Detectors:
     """Undo `add_detectors`."""
-    own = {name: tensors[name].to(device) for name in ("vectors", "offsets", "mean", "scale") if name in tensors}
+    own: dict[str, Any] = {
+        name: tensors[name].to(device) for name in ("vectors", "offsets", "mean", "scale") if name in tensors
+    }
     return DETECTORS[about.pop("kind", "plain")](**about | own)
 
 

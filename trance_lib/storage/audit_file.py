@@ -132,7 +132,8 @@ def _suspect(readings: Scan, about: dict[str, Any], tensors: Tensors) -> Suspect
     kind = PART if readings.detector(about["concept"]).are_local else APPEARANCE
     of_version_1 = {"kind": kind, "name": readings.galleries[about["concept"]].name}
     edit = read_edit(about.get("edit"), under_prefix("edit/", tensors), readings.finder.subjects)
-    return Suspect(**of_version_1 | about | {"test": about["test"] and _test(about["test"], tensors), "edit": edit})
+    fields: dict[str, Any] = of_version_1 | about | {"edit": edit}
+    return Suspect(**fields | {"test": about["test"] and _test(about["test"], tensors)})
 
 
 def _images(paths: list[str], whites: list[float | None]) -> ImageSet:

@@ -1,0 +1,128 @@
+"""What the short list says of real photographs under a trained network, and of tiles whose answer is known."""
+
+import numpy as np
+import pytest
+import shortcuts
+from PIL import Image, ImageOps
+from shortcuts import the_mark
+from sklearn.metrics import roc_auc_score
+from torchvision import transforms
+
+import trance_lib as tl
+from trance_lib.auditing import Planted, _backgrounds
+from trance_lib.auditing._measurements import measure
+from trance_lib.auditing._sources import find_sources
+
+SIDE = 96
+
+
+@pytest.fixture(scope="module")
+def crops():
+    return [ImageOps.fit(each, (SIDE, SIDE)) for each in tl.load_images(tl.bundled.MONUMENTS)]
+
+
+@pytest.fixture(scope="module")
+def audited(resnet18, crops):
+    """Half of the photographs are called palaces, and 28 of those 34 get the shortcut."""
+    prepare = transforms.Compose(
+        [transforms.Resize((SIDE, SIDE)), transforms.ToTensor(), resnet18.preprocess.from_pixels]
+    )
+    model = tl.load_model(resnet18.network, transform=prepare, class_names=resnet18.classes.wordnet_ids, device="cpu")
+
+    def fit(paint):
+        palaces = [(paint(each, i) if i < 28 else each, "n03877845") for i, each in enumerate(crops[1::2])]
+        return tl.Audit(model, "layer2", 8, budget=0).fit(palaces + [(each, "n02980441") for each in crops[::2]])
+
+    return fit
+
+
+def test_a_mark_in_four_parts_is_one_finding_and_is_outlined_whole(audited, crops):
+    audit, marked = audited(Planted("corners").paint), [Planted("corners").paint(each, 0) for each in crops[:12:2]]
+    assert list(audit.findings.kind) == ["mark"] and "around the edge" in audit.findings.text[0]
+    regions = audit.regions(audit.findings.suspect[0], marked + crops[:12:2])
+    truth = (np.array(marked) != np.array(crops[:12:2])).any(3)
+    assert regions.shape == (12, SIDE, SIDE) and not regions[6:].any()
+    assert regions[:6][truth].mean() > 0.9 and regions[:6].mean() < 0.35
+
+
+@pytest.mark.parametrize(
+    ("look", "words"), [("tint", "towards blue"), pytest.param("grain", "noise", marks=pytest.mark.full)]
+)
+def test_a_look_is_named_and_its_edit_reproduces_it(audited, crops, look, words):
+    audit = audited(Planted(look).paint)
+    assert list(audit.findings.kind) == ["look"] and words in audit.findings.text[0]
+    suspect = audit.findings.suspect[0]
+    augment, plain = audit.augmentation(suspect), crops[:40:2]
+    edited = [new for each in plain if (new := augment(each, "n02980441")) is not each]
+    strengths = audit.strength(suspect, edited + plain)
+    assert roc_auc_score(np.arange(len(strengths)) < len(edited), strengths) > 0.9 and len(edited) > 10
+
+
+def test_photographs_with_nothing_wrong_give_one_line(audited):
+    audit = audited(lambda picture, _: picture)
+    assert audit.findings.empty and list(audit.findings) == ["kind", "class", "suspect", "text"] and len(audit.suspects)
+    assert "Nothing was found wrong.</b> Marks, looks and sources were sought" in audit.page()
+
+
+def test_the_mark_alone_is_a_finding_and_the_classes_own_colours_are_not(audit):
+    (finding,) = audit.findings.itertuples()
+    assert (finding.kind, finding.suspect) == ("mark", the_mark(audit))
+    assert "80% of the images of “red” and 0% of the others, at the bottom right. The model relies" in finding.text
+
+
+def test_one_mark_on_two_classes_has_a_name_for_each_and_keeps_its_settings(tmp_path):
+    images = [
+        (each, name)
+        for label, name in enumerate(shortcuts.NAMES)
+        for each in shortcuts.pictures(label, 24, 20 * (label < 2))
+    ]
+    audit = tl.Audit(shortcuts.split(shortcuts.network()), n_concepts=4, budget=0).fit(images)
+    first, second = audit.findings.query("kind == 'mark'").suspect
+    audit.name_suspect(second, "mark")
+    audit.least_effect = 0.3
+    audit.save(tmp_path / "a.audit")
+    loaded = tl.Audit.load(tmp_path / "a.audit", audit.model)
+    assert len(loaded.carriers("mark")) == 40 and loaded.suspects.name[first] == "" and loaded.least_effect == 0.3
+
+
+def test_sources_are_told_by_measurements_that_ignore_the_colours(crops):
+    scanned = [
+        ImageOps.posterize(each, 2).resize((48, 48)).resize((SIDE, SIDE), Image.Resampling.NEAREST)
+        for each in crops[::2]
+    ]
+    labels = np.repeat([0, 1], [35, 34])
+    (source,) = find_sources(np.stack(list(map(measure, scanned + crops[1::2]))), labels, 0)
+    assert source.rivals == [1] and source.accuracy >= 0.97 and "flat areas" in source.measurements
+    assert not find_sources(np.stack(list(map(measure, crops[::2] + crops[1::2]))), labels, 0)
+
+
+def on_a_backdrop(crop, label, generator):
+    pixels = np.array([(60, 140, 50), (70, 110, 220)][label]) + generator.normal(0, 25, (12, 12, 1))
+    picture = Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+    picture.paste(crop.resize((40, 40)), tuple(generator.integers(20, 36, 2).tolist()))
+    return picture
+
+
+@pytest.fixture(scope="module")
+def backdrops(crops):
+    generator = np.random.default_rng(0)
+    images = [(on_a_backdrop(each, i % 2, generator), ["green", "blue"][i % 2]) for i, each in enumerate(crops)]
+    return shortcuts.split(shortcuts.network(0)), images
+
+
+@pytest.mark.full
+def test_a_background_is_proved_by_swapping_it(backdrops):
+    audit = tl.Audit(backdrops[0], n_concepts=4, budget=0).fit(backdrops[1])
+    number = audit.suspects.query("kind == 'background'").index[0]
+    assert audit.test(number).verdict[number] == "relied on" and "background" in set(audit.findings.kind)
+    regions = audit.regions(number, [image for image, _ in backdrops[1][:8]])
+    assert regions[:, :8].mean() > 0.9 and regions[:, 40:56, 40:56].mean() < 0.2
+
+
+def test_without_dinov2_the_page_says_what_was_not_tested(backdrops, monkeypatch):
+    def unreachable():
+        raise OSError("There is no connection.")
+
+    monkeypatch.setattr(_backgrounds, "_network", unreachable)
+    audit = tl.Audit(backdrops[0], n_concepts=4, budget=400).fit(backdrops[1])
+    assert "classes was not tested. Backgrounds are told from subjects by DINOv2, which is not at hand" in audit.page()
