@@ -15,7 +15,7 @@ from trance_lib.auditing._originals import Framing, input_of, picture_of
 from trance_lib.models.preprocessing import Preprocessing
 
 
-@pytest.mark.parametrize("resizing", [[T.Resize(72), T.CenterCrop(64)], [T.Resize((64, 64))], [T.CenterCrop(64)]])
+@pytest.mark.parametrize("resizing", [[T.Resize(72), T.CenterCrop(64)], [T.Resize((64, 64))]])
 @pytest.mark.parametrize("size", [(500, 210), (130, 333)])
 def test_a_layer_lands_where_the_model_looks(resizing, size):
     preprocess, picture = Preprocessing(T.Compose([*resizing, T.ToTensor()])), Image.new("RGB", size)

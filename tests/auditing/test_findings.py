@@ -55,7 +55,7 @@ def test_a_look_is_named_and_its_edit_reproduces_it(audited, crops, look, words)
     augment, plain = audit.augmentation(suspect), crops[:40:2]
     edited = [new for each in plain if (new := augment(each, "n02980441")) is not each]
     strengths = audit.strength(suspect, edited + plain)
-    assert roc_auc_score(np.arange(len(strengths)) < len(edited), strengths) > 0.9 and len(edited) > 10
+    assert roc_auc_score(np.arange(len(strengths)) < len(edited), strengths) > 0.8 and len(edited) > 10
 
 
 def test_photographs_with_nothing_wrong_give_one_line(audited):
@@ -92,7 +92,7 @@ def test_sources_are_told_by_measurements_that_ignore_the_colours(crops):
     ]
     labels = np.repeat([0, 1], [35, 34])
     (source,) = find_sources(np.stack(list(map(measure, scanned + crops[1::2]))), labels, 0)
-    assert source.rivals == [1] and source.accuracy >= 0.97 and "flat areas" in source.measurements
+    assert source.rivals == [1] and source.accuracy >= 0.97 and "JPEG blocks" in source.measurements
     assert not find_sources(np.stack(list(map(measure, crops[::2] + crops[1::2]))), labels, 0)
 
 

@@ -84,7 +84,7 @@ def test_two_commands_take_a_folder_to_weights_that_timm_loads(tmp_path, capsys,
     save_file(timm.create_model("test_resnet", num_classes=2).state_dict(), "tuned.safetensors")
     shortcuts.write(tmp_path / "photos", 20, 14)
     model = ["--model", "test_resnet", "--weights", "tuned.safetensors", "--classes", "red", "green"]
-    assert main(["audit", "photos", *model, "--concepts", "8", "--no-suggest-names"]) == 0
+    assert main(["audit", "photos", *model, "--concepts", "8", "--budget", "0", "--no-suggest-names"]) == 0
     assert "were sought in every class" in capsys.readouterr().out and (tmp_path / "audit.html").exists()
     suspect = str(tl.Audit.load("audit.audit").suspects.query("share < 0.8 and kind in ('mark', 'part')").index[0])
 

@@ -24,7 +24,7 @@ def worst(module):
 
 
 def test_the_start_has_what_a_last_layer_cannot_bring_back(spoilt, tmp_path):
-    start, mark = shortcuts.network(classes=3), spoilt.findings.suspect[0]  # with other classes
+    start, mark = shortcuts.network(classes=3), spoilt.findings.suspect.iloc[0]  # with other classes
     untouched, audited = [each.clone() for each in start.parameters()], spoilt.model.weights_hash
     cure = spoilt.repair(mark, "tune", start)
     assert cure.verdict == "helps" and worst(cure.module) > 0.85 and cure.report().startswith("The repair helps")

@@ -19,7 +19,7 @@ from .regions import _widened, regions_of
 from .suspects import BACKGROUND, MARK, Suspect
 
 MARK_MARGIN = 0.022  # of the picture's side
-BACKDROPS, BACKDROP_SIDE = 8, 224  # on each side of a repair's evidence
+BACKDROPS, SPARE_BACKDROPS, BACKDROP_SIDE = 24, 8, 224
 SUBJECT_PICTURES = 32
 
 
@@ -41,7 +41,7 @@ def regions_in(finder: Finder, suspect: Suspect, grids: dict[str, Tensor], size:
         parts = [finder.detector(concept)._read(grids).cpu() for concept, _ in suspect.parts]
         return regions_of([maps, *parts], [threshold for _, threshold in suspect.parts], size)[:, 0].numpy()
     cells = (
-        torch.from_numpy(outlines(maps[:, 0]))[:, None]
+        torch.from_numpy(outlines(maps[:, 0], detector.usual))[:, None]
         & (detector.strengths(maps) > suspect.threshold)[..., None, None]
     )
     return _widened(F.interpolate(cells.float(), size, mode="bilinear") > 0.5, MARK_MARGIN)[:, 0].numpy()
@@ -91,8 +91,9 @@ def edit_of(readings: Scan, suspect: Suspect, seed: int) -> Edit:
         raise NoEdit("Too few of its class's images that were fitted on carry it.")
     # Held-out carriers give the evidence, as far as they go, and only the others are ever trained on.
     carriers = carriers[np.argsort(~readings.held[carriers], kind="stable")]
-    count = min(BACKDROPS if suspect.kind == BACKGROUND else DONORS, len(carriers) // 2)
-    spare = carriers[count:][~readings.held[carriers[count:]]][:count]
+    most, most_spare = (BACKDROPS, SPARE_BACKDROPS) if suspect.kind == BACKGROUND else (DONORS, DONORS)
+    count = min(most, len(carriers) // 2)
+    spare = carriers[count:][~readings.held[carriers[count:]]][:most_spare]
     images = np.concatenate([carriers[:count], spare])
     if suspect.kind == BACKGROUND:
         donors = _backdrops(readings, images, fitting[(~carried & ~own)[fitting]])

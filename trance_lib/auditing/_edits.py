@@ -117,7 +117,7 @@ class Paste(_FromDonors):
             return self.framing.overlaid(picture, _as_layer(filled_in(view, where), Image.fromarray(where)))
 
         edited, moved = without(mask), moved_aside(mask, np.random.default_rng(turn))
-        return Pair(edited, without(moved)) if moved is not None else Pair(edited, *self.put_in(edited, turn)[::2])
+        return Pair(edited, without(moved)) if moved is not None else Pair(edited, *self.put_in(edited, turn + 1)[::2])
 
 
 @dataclass(frozen=True)
@@ -135,8 +135,8 @@ class Swap(_FromDonors):
         return Pair(edited, control, number)
 
     def take_out(self, picture: Image.Image, region: np.ndarray, turn: int) -> Pair:
-        """The same, the other way round."""
-        on_its_own, on_another, number = self.put_in(picture, turn)
+        """The same, the other way round. Carriers and donors come in one order, so the next donor is taken."""
+        on_its_own, on_another, number = self.put_in(picture, turn + 1)
         return Pair(on_another, on_its_own, number)
 
 

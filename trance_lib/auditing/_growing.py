@@ -25,12 +25,13 @@ LEAST_CARRIERS = 6
 PROBES, COMPARED = 8, 24  # images whose cells are tried, and images on each side that they are matched in
 GROWN_FROM = 12  # carriers give a mark its prototypes
 JUDGED = 150  # images on each side, among which a growing mark's carriers are chosen
-CEILING = 1.02  # a little over the highest cosine, so that what everything matches is not exclusive
+CEILING, LEAST_ROOM = 1.02, 0.22
 STUCK_ON, LEAST_OF_EACH = 0.4, 0.28  # the mean of the two measures of a peak, and the lower of them
 SURE = 0.58  # no part of a photographed thing stood out so far
 EDGE, CORE = 0.15, 0.4  # a mark is the cells above the first that are joined to one above the second
 MOST_ENCLOSED = 0.15  # of the picture: a label's blank middle is part of it, and what a frame holds is not
 APART = 3.3  # standard deviations between a mark's carriers and the rest; one hump cut in two gives 2.7
+OFTEN = 0.5  # of its carriers
 FLAT, SAME_OUTLINE = 0.3, 0.75
 MOST_A_CLASS, MOST_PROTOTYPES = 3, 400
 THUMBNAIL, PATCH, LEAST_DETAIL = 112, 16, 0.03
@@ -44,6 +45,7 @@ class MarkDetector(Detectors):
     mean: Tensor
     scale: Tensor
     cells: int = 1  # its strength is the mean of so many of the highest
+    usual: Tensor | None = None  # height x width: the cells that it often covers
 
     def __len__(self) -> int:
         return 1
@@ -72,13 +74,17 @@ class MarkDetector(Detectors):
         return maps.flatten(2).topk(self.cells).values.mean(2)
 
 
-def outlines(maps: Tensor, core: float = CORE) -> np.ndarray:
-    """images x height x width: the cells of a mark, with those that it encloses."""
+def outlines(maps: Tensor, usual: Tensor | None = None) -> np.ndarray:
+    """images x height x width: the cells of a mark, with those that it encloses.
+
+    It also spreads over its `usual` cells, where a picture of its own colour may hide it.
+    """
     from scipy.ndimage import binary_fill_holes, binary_propagation
 
-    found = []
+    found, often = [], False if usual is None else usual.cpu().numpy()
     for values in maps.cpu().numpy():
-        joined = binary_propagation(values > min(core, 0.8 * values.max()), np.ones((3, 3), bool), values > EDGE)
+        core = values > max(min(CORE, 0.8 * values.max()), EDGE)
+        joined = binary_propagation(core, np.ones((3, 3), bool), (values > EDGE) | often)
         filled = binary_fill_holes(joined)
         found.append(filled if (filled & ~joined).mean() < MOST_ENCLOSED else joined)
     return np.stack(found)
@@ -128,10 +134,11 @@ class MarkSearch:
                 mark = mark and self._grown(mark, own)
             if not (mark and (parted := self._parted(mark, own, APART))):
                 return
-            if self._is_backdrop(mark, parted[0]):
+            inside = outlines(mark.maps(self._textures(parted[0]).unflatten(1, self._shape))[:, 0])
+            if self._is_backdrop(inside.reshape(len(inside), -1), parted[0]):
                 self._backdrops.append(mark)
             else:
-                self.marks[mark] = label
+                self.marks[replace(mark, usual=torch.from_numpy(inside.mean(0) > OFTEN))] = label
 
     def _some(self, among: np.ndarray, most: int | None) -> np.ndarray:
         return self._order[among[self._order]][:most]
@@ -186,11 +193,8 @@ class MarkSearch:
         rows = textures[: len(inside)][inside][:MOST_PROTOTYPES]
         return self._with_prototypes(rows, textures, others, max(int(inside.sum(1).median()) // 2, 1))
 
-    def _is_backdrop(self, mark: MarkDetector, carriers: np.ndarray) -> bool:
+    def _is_backdrop(self, inside: np.ndarray, carriers: np.ndarray) -> bool:
         """A studio's white is as exact as a black frame, and as flat. But its outline is the subject's, and varies."""
-        inside = outlines(mark.maps(self._textures(carriers).unflatten(1, self._shape))[:, 0]).reshape(
-            len(carriers), -1
-        )
         is_flat, usual = ~self._has_detail(self._details(carriers)).cpu().numpy(), inside.mean(0) > 0.5
         overlap = (inside & usual).sum() / max((inside | usual).sum(), 1)
         return bool((inside & is_flat).sum() > FLAT * inside.sum() and overlap < SAME_OUTLINE)
@@ -225,7 +229,7 @@ class MarkSearch:
         in_the_rest = _matches(prototypes, others)
         usual, exclusive = in_the_rest.quantile(0.85, dim=1), _exclusive(_matches(prototypes, textures), in_the_rest)
         # One from the mark's fringe is partly the picture behind, and counts for less.
-        scale = (exclusive / 0.5).clamp(0, 1) / (CEILING - usual)
+        scale = (exclusive / 0.5).clamp(0, 1) / _room(usual)
         return replace(self._blank, vectors=prototypes * scale[:, None], offsets=-usual * scale, cells=cells)
 
     def _details(self, images: np.ndarray) -> Tensor:
@@ -267,4 +271,9 @@ def _matches(rows: Tensor, textures: Tensor) -> Tensor:
 def _exclusive(in_carriers: Tensor, in_the_rest: Tensor) -> Tensor:
     """A quarter of the carriers must match, so that a mark may vary, and need not be on them all."""
     alike, usual = in_carriers.quantile(0.75, dim=1), in_the_rest.quantile(0.85, dim=1)
-    return (alike - usual) / (CEILING - usual)
+    return (alike - usual) / _room(usual)
+
+
+def _room(usual: Tensor) -> Tensor:
+    """Above the usual match. Where everything matches well, a little more must not count for much."""
+    return (CEILING - usual).clamp(min=LEAST_ROOM)

@@ -25,6 +25,7 @@ from .thresholds import _separation, carrier_break
 
 PICTURES, JUDGED = 8, 300  # that a signature is taken on; on each side, that a look is sought in
 LEAST_CARRIERS, LEAST_LEAD = 8, 0.25
+BY_CHANCE = 1e-5  # of its carriers falling so much into one class: every class is tried in some twenty ways
 APART, ALONG = 3.7, 0.8  # standard deviations between the two groups; the signature's cosine with the class's gap
 LEAST_CLOSED, WORTH_A_STEP, MOST_STEPS = 0.4, 0.12, 3  # shares of the distance between the groups
 STYLE_APART, STYLE_LEAD = 4.5, 0.5
@@ -84,6 +85,8 @@ class LookSearch:
 
     def _parted(self, label: int, signature: np.ndarray | None) -> Look | None:
         """From the class against the rest, to the two groups along a signature. Without one, in any direction."""
+        from scipy.stats import hypergeom
+
         images, columns = self._judged(label), slice(None) if signature is not None else RENDERING
         points, own = self._points[images][:, columns], self._readings.labels[images] == label
         carried, direction = own, np.zeros(self._points.shape[1])
@@ -96,6 +99,8 @@ class LookSearch:
             if min((carried & own).sum(), (~carried).sum()) < LEAST_CARRIERS:
                 return None
         if self._lead(label, strengths > threshold) < LEAST_LEAD:
+            return None
+        if hypergeom.sf((carried & own).sum() - 1, len(own), own.sum(), carried.sum()) > BY_CHANCE:
             return None
         apart = _separation(strengths[images], carried)
         gap, inverse = _gap(points, own), np.linalg.inv(_scatter(points, carried))

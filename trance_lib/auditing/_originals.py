@@ -32,7 +32,7 @@ def input_of(preprocess: Preprocessing, content: Image.Image | Tensor, edited: I
     before, after = (np.asarray(each, np.float32) for each in (picture_of(preprocess, content), edited))
     colours, change = torch.from_numpy(after - before).permute(2, 0, 1) / 255, torch.zeros_like(content)
     change[: 3 if len(content) >= 3 else 1] = colours if len(content) >= 3 else colours.mean(0)
-    return content + preprocess.from_pixels(change) - preprocess.from_pixels(0 * change)
+    return content + (preprocess.from_pixels(change) - preprocess.from_pixels(0 * change))
 
 
 @dataclass(frozen=True)

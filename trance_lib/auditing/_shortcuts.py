@@ -6,7 +6,6 @@ import torch
 from .._utils.progress import progress
 from ._adjustments import in_words
 from ._backgrounds import Rim
-from ._edit_making import NoEdit, edit_of
 from ._edits import Restyle
 from ._finder import PIXELS
 from ._growing import MarkSearch, mark_threshold, outlines
@@ -67,9 +66,7 @@ def unexplained_sources(readings: Scan, suspects: list[Suspect], seed: int) -> l
 def _explains(readings: Scan, suspect: Suspect, source: Source, seed: int) -> bool:
     if suspect.label not in (source.label, *source.rivals):
         return False
-    try:
-        edit = edit_of(readings, suspect, seed)
-    except NoEdit:  # a style is a difference of source already
+    if not isinstance(edit := suspect.edit, Restyle):  # a pasted mark's seams would show; a style is a source already
         return True
     others, order = source.rivals if suspect.label == source.label else [source.label], in_turns(readings.labels, seed)
     own, plain = (order[np.isin(readings.labels[order], side)][:EDITED] for side in (suspect.label, others))

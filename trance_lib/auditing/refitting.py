@@ -16,7 +16,7 @@ from .suspects import within_classes
 
 LEAST_VARIATION = 2.0  # images' worth of carriers and non-carriers side by side in a class, to regress on
 MOST_WEIGHT = 10.0
-_MOST_SCALE = 8.0
+_MOST_SCALE, _SAME_MOVE = 8.0, 0.9
 _RIDGE = 2.0  # of each channel's variance: a few hundred images say little of how hundreds of channels go together
 
 
@@ -92,6 +92,9 @@ def _blind_to(head: Head, plain: np.ndarray, labels: np.ndarray, moves: np.ndarr
     readers = np.linalg.solve(moments, every.T)
     lengths = np.sqrt(np.einsum("sw,ws->s", every, readers).clip(min=1e-30))
     cosines = every @ readers / np.outer(lengths, lengths)
+    is_another = np.abs(cosines[: len(moves), len(moves) :]).max(0) < _SAME_MOVE  # else it is one of them over again
+    used = np.concatenate([np.ones(len(moves), bool), is_another])
+    readers, lengths, cosines = readers[:, used], lengths[used], cosines[np.ix_(used, used)]
     # Each reader gives 1 for its own move, and 0 for the others.
     readers = (readers / lengths) @ np.linalg.pinv(cosines, 0.01, hermitian=True) / lengths
     weight = head.weight.copy()

@@ -27,7 +27,7 @@ def add_detectors(arrays: Arrays, prefix: str, detectors: Detectors) -> dict[str
 def read_detectors(about: dict[str, Any], tensors: dict[str, Tensor], device: torch.device) -> Detectors:
     """Undo `add_detectors`."""
     own: dict[str, Any] = {
-        name: tensors[name].to(device) for name in ("vectors", "offsets", "mean", "scale") if name in tensors
+        name: tensors[name].to(device) for name in ("vectors", "offsets", "mean", "scale", "usual") if name in tensors
     }
     return DETECTORS[about.pop("kind", "plain")](**about | own)
 
