@@ -22,7 +22,7 @@ from trance_lib.experiments.biased_task import _at_size, _fine_tune
 from trance_lib.models import Classes, SplitModel, extract
 
 RESULTS = Path(__file__).resolve().parents[1] / "results" / "audit-real"
-NETWORK, SIZE, CLEAN_SETS = "resnet18.a1_in1k", 112, 20
+NETWORK, SIZE, CLEAN_SEEDS = "resnet18.a1_in1k", 112, range(100, 120)
 
 Labelled = list[tuple[Path, str]]
 
@@ -107,7 +107,7 @@ def real_set(name: str, data: Path, pages: Path) -> None:
 def clean(data: Path, pages: Path) -> None:
     """Two to five classes of 45 images, under the pretrained network. Only the first set has a budget for proofs."""
     folders, start, rows = sorted(each for each in data.iterdir() if each.is_dir()), pretrained(), []
-    for seed in range(CLEAN_SETS):
+    for seed in CLEAN_SEEDS:
         generator = np.random.default_rng(seed)
         chosen = [folders[i] for i in generator.choice(len(folders), 2 + seed % 4, replace=False)]
         classes = [drawn(folder, 0, None) for folder in chosen]
@@ -115,8 +115,8 @@ def clean(data: Path, pages: Path) -> None:
         training, held = ([image for own in classes for image in own[part]] for part in (slice(33), slice(33, None)))
         names = [folder.name for folder in chosen]
         model = tl.load_model(start.network, transform=start.preprocess, class_names=Classes.imagenet().wordnet_ids)
-        audit = tl.Audit(model, n_concepts=24, seed=seed, budget=0 if seed else 2000).fit(training, held)
-        if not seed:
+        audit = tl.Audit(model, n_concepts=24, seed=seed, budget=0 if rows else 2000).fit(training, held)
+        if not rows:
             (pages / "clean.html").write_text(audit.page(), encoding="utf-8")
         alarms = audit.findings.query("kind in ['mark', 'look', 'source']")
         rows.append({"seed": seed, "classes": " ".join(names), "alarms": len(alarms), "text": " ".join(alarms.text)})

@@ -13,8 +13,6 @@ study:
     - {<<: *dogs, seed: 23}
     - {<<: *dogs, seed: 24}
     - {<<: *dogs, seed: 25}
-    - {<<: *dogs, seed: 26}
-    - {<<: *dogs, seed: 27}
     # English springer against garbage truck
     - &other {<<: *dogs, classes: n02102040, rival: n03417042}
     - {<<: *other, seed: 21}
@@ -29,5 +27,3 @@ study:
     - {<<: *other, seed: 30}
     - {<<: *other, seed: 31}
     - {<<: *other, seed: 32}
-    - {<<: *other, seed: 33}
-    - {<<: *other, seed: 34}

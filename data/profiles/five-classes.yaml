@@ -1,4 +1,4 @@
-# The study behind results/five-classes and docs/reproduction.md, sized for two processor cores.
+# The study behind results/five-classes and docs/comparisons.md, sized for two processor cores.
 # trance reproduce --profile five-classes --data DIR --out results/five-classes
 run: []
 study:

@@ -15,8 +15,9 @@ from timing import medians, within
 
 import trance_lib as tl
 from trance_lib import bundled
+from trance_lib.audit import BUDGET, LEAST_EFFECT
+from trance_lib.auditing._proof import spend_budget
 
-NETWORK = "resnet50.a1_in1k"
 N_CLASSES, TIMED_IMAGES = 10, 96
 
 
@@ -28,10 +29,12 @@ def timed(work):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=1000)
-    count = parser.parse_args().images
+    parser.add_argument("--network", default="resnet18.a1_in1k")
+    options = parser.parse_args()
+    count = options.images
     os.environ["TRANCE_QUIET"] = "1"
-    model = tl.load_model(NETWORK, device="cpu")
-    plain = timm.create_model(NETWORK, pretrained=True).eval().requires_grad_(False)
+    model = tl.load_model(options.network, device="cpu")
+    plain = timm.create_model(options.network, pretrained=True).eval().requires_grad_(False)
     with tempfile.TemporaryDirectory() as folder:
         originals = tl.load_images(bundled.MONUMENTS)
         images = augmented(originals, count, Path(folder) / "photographs")
@@ -49,7 +52,7 @@ if __name__ == "__main__":
         what = (
             f"{len(audit.suspects)} suspects in {count} images, {torch.get_num_threads()} threads, {peak / 1e9:.2f} GB"
         )
-        within(what, seconds, (before + forward()) / 2, 4 if count < 10_000 else 2)
-        first = audit.suspects.dropna(subset="same_place").index[0]
-        print(f"a test on pixels: {timed(lambda: audit.test(first))[1]:.1f} s")
-        print(f"a repair: {timed(lambda: audit.repair(first))[1]:.1f} s")
+        _, proving = timed(lambda: spend_budget(audit.readings, audit.records.suspects, 0, LEAST_EFFECT, BUDGET))
+        passing = (before + forward()) / 2
+        within(what, seconds, passing, 2)
+        within("with the default budget of proofs", seconds + proving, passing, 6)

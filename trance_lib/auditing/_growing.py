@@ -31,6 +31,7 @@ SURE = 0.58  # no part of a photographed thing stood out so far
 EDGE, CORE = 0.15, 0.4  # a mark is the cells above the first that are joined to one above the second
 MOST_ENCLOSED = 0.15  # of the picture: a label's blank middle is part of it, and what a frame holds is not
 APART = 3.3  # standard deviations between a mark's carriers and the rest; one hump cut in two gives 2.7
+RECURS = 0.55  # the strength that a rare mark has in carriers that gave it no prototype
 OFTEN = 0.5  # of its carriers
 FLAT, SAME_OUTLINE = 0.3, 0.75
 MOST_A_CLASS, MOST_PROTOTYPES = 3, 400
@@ -112,7 +113,7 @@ class MarkSearch:
         self._shape, rows = rows.shape[1:3], rows.flatten(0, 2)
         scale = rows.std(0) + 0.1 * rows.std(0).mean() + 1e-12
         self._blank = MarkDetector(layers[0], rows[:0], rows[:0, 0], True, layers, rows.mean(0), scale)
-        self._backdrops: list[MarkDetector] = []
+        self._rejected: list[MarkDetector] = []
         self.marks: dict[MarkDetector, int] = {}  # with the class that each was found in
 
     def in_class(self, label: int, concepts: list[np.ndarray]) -> None:
@@ -135,8 +136,8 @@ class MarkSearch:
             if not (mark and (parted := self._parted(mark, own, APART))):
                 return
             inside = outlines(mark.maps(self._textures(parted[0]).unflatten(1, self._shape))[:, 0])
-            if self._is_backdrop(inside.reshape(len(inside), -1), parted[0]):
-                self._backdrops.append(mark)
+            if self._is_backdrop(inside.reshape(len(inside), -1), parted[0]) or not self._recurs(mark, inside, *parted):
+                self._rejected.append(mark)
             else:
                 self.marks[replace(mark, usual=torch.from_numpy(inside.mean(0) > OFTEN))] = label
 
@@ -174,7 +175,10 @@ class MarkSearch:
             return None
         # Its class's other images keep the class itself, and any second mark, from looking exclusive.
         alike, unlike = images[~carried & own[images]], images[~carried & ~own[images]]
-        alike = alike[np.argsort(strengths[~carried & own[images]])[: min(len(alike) * 3 // 4, COMPARED // 2)]]
+        weaker = np.argsort(strengths[~carried & own[images]])[
+            : len(alike) * 3 // 4
+        ]  # the others may be missed carriers
+        alike = alike[np.sort(weaker)][: COMPARED // 2]
         carriers, rest = images[carried & own[images]][:COMPARED], np.concatenate([alike, unlike])[:COMPARED]
         return (carriers, rest) if min(len(carriers), len(rest)) >= LEAST_CARRIERS else None
 
@@ -199,6 +203,18 @@ class MarkSearch:
         overlap = (inside & usual).sum() / max((inside | usual).sum(), 1)
         return bool((inside & is_flat).sum() > FLAT * inside.sum() and overlap < SAME_OUTLINE)
 
+    def _recurs(self, mark: MarkDetector, inside: np.ndarray, carriers: np.ndarray, rest: np.ndarray) -> bool:
+        """A few carriers all gave prototypes, and match those whatever they show. So half must find it in the others."""
+        if len(carriers) >= COMPARED:
+            return True
+        textures = self._textures(carriers)
+        shown, unseen = textures[::2], textures[1::2].unflatten(1, self._shape)
+        rows = shown[torch.from_numpy(inside[::2]).flatten(1).to(textures.device)]
+        if not len(rows):
+            return False
+        half = self._with_prototypes(rows, shown, self._textures(rest), mark.cells)
+        return bool(half.strengths(half.maps(unseen)).median() >= RECURS)
+
     def _has_detail(self, details: Tensor) -> Tensor:
         return F.adaptive_max_pool2d(details.abs(), self._shape).flatten(1) > LEAST_DETAIL
 
@@ -209,7 +225,7 @@ class MarkSearch:
     def _known(self, textures: Tensor) -> Tensor:
         """images x cells: on or beside a mark that was found before."""
         known = textures.new_zeros(len(textures), 1, *self._shape)
-        for mark in [*self.marks, *self._backdrops]:
+        for mark in [*self.marks, *self._rejected]:
             known += mark.maps(textures.unflatten(1, self._shape)) > EDGE
         return F.max_pool2d(known, 3, 1, 1).flatten(1) > 0
 

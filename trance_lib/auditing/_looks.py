@@ -17,7 +17,7 @@ from .. import bundled
 from .._utils.progress import progress
 from ..images import load_images
 from ._adjustments import COLOUR_BALANCE, KINDS, Adjustment, adjusted
-from ._measurements import RENDERING, measure
+from ._measurements import COLOURLESS, RENDERING, measure
 from ._originals import input_of, picture_of
 from ._scan import Scan
 from .labelled import in_turns
@@ -73,21 +73,26 @@ class LookSearch:
         look = self._fitted(max(sharp, key=lambda each: each.along)) if sharp else None
         if look and look.closed >= LEAST_CLOSED:
             return look
-        style = self._parted(label, None)
-        if not style or style.apart < STYLE_APART or self._lead(label, style.carried) < STYLE_LEAD:
-            return None
-        look = self._fitted(style)
-        return look if look.closed >= LEAST_CLOSED else style
+        # A haze both brightens and flattens, and lies along no one signature. But only rendering makes a style.
+        for columns in RENDERING, COLOURLESS:
+            split = self._parted(label, None, columns)
+            if split and split.apart >= STYLE_APART and self._lead(label, split.carried) >= STYLE_LEAD:
+                look = self._fitted(split)
+                if look.closed >= LEAST_CLOSED or columns is RENDERING:
+                    return look if look.closed >= LEAST_CLOSED else split
+        return None
 
     def _judged(self, label: int) -> np.ndarray:
         is_own = self._readings.labels[self._order] == label
         return np.concatenate([self._order[is_own][:JUDGED], self._order[~is_own][:JUDGED]])
 
-    def _parted(self, label: int, signature: np.ndarray | None) -> Look | None:
+    def _parted(
+        self, label: int, signature: np.ndarray | None, columns: list[int] | slice = slice(None)
+    ) -> Look | None:
         """From the class against the rest, to the two groups along a signature. Without one, in any direction."""
         from scipy.stats import hypergeom
 
-        images, columns = self._judged(label), slice(None) if signature is not None else RENDERING
+        images = self._judged(label)
         points, own = self._points[images][:, columns], self._readings.labels[images] == label
         carried, direction = own, np.zeros(self._points.shape[1])
         for _ in range(3):
