@@ -239,6 +239,8 @@ class Audit:
         else:
             result = _tune(self.readings, chosen, others, doubts, start, self.seed, epochs, learning_rate)
         result.warnings.extend(unread)
+        result._inputs.extend(self.readings.data.sources.files if self.readings.data.sources else [])
+        result._inputs.extend([Path(start)] if isinstance(start, str | os.PathLike) else getattr(start, "files", []))
         for worry in result.warnings:
             warnings.warn(worry, stacklevel=3)
         return result
@@ -394,7 +396,7 @@ class Audit:
 
     @property
     def _checked(self) -> str:
-        return what_was_checked(self.readings, self._suspects, self.least_effect)
+        return what_was_checked(self.readings, self._suspects, self.least_effect, not self._findings)
 
     @property
     def _galleries(self) -> list[Gallery]:

@@ -5,9 +5,9 @@ import pandas as pd
 from trance_lib.attribution import METHODS as ATTRIBUTIONS
 from trance_lib.experiments.published import printed
 
-from .results import A1, NETWORKS, OURS, PRINTED, R50, UNCENTRED, estimate, table
+from .results import A1, NETWORKS, OURS, PRINTED, R50, UNCENTRED, points, table
 from .tables import markdown
-from .trance import craft, printed_means
+from .trance import better_craft, printed_means
 
 HEADLINE = {"trance": "TraNCE", "ice-nmf": "NMF", "ice-pca": "PCA", "constant mean": "constant mean"}
 CONCEPTS = {"trance": "TraNCE", "ice-nmf": "NMF", "ice-pca": "PCA", "craft": "CRAFT", "ice-kmeans": "ACE"}
@@ -21,11 +21,8 @@ TABLE_IV = {
 
 
 def ours(model: str, method: str, score: str) -> float:
-    if method == "craft":
-        return craft(model, score).value
-    return estimate(
-        "attribution" if method in (*ATTRIBUTIONS, "random map") else "concepts", model, method, score
-    ).value
+    experiment = "attribution" if method in (*ATTRIBUTIONS, "random map") else "concepts"
+    return points(better_craft(model) if method == "craft" else experiment, model, method, score)
 
 
 def beside(model: str, method: str, score: str, column: str) -> str:
@@ -68,7 +65,16 @@ def table_four() -> str:
     def cell(row: pd.Series) -> str:
         return f"{float(row.our_contrasting):.0f} *({row.printed_contrasting})*; {float(row.our_faith_uncentred):.1f} *({row.printed_faith:.1f})*"
 
-    rows = [(name, *(cell(both.loc[name, network]) for network in TABLE_IV)) for name in both.index.unique("class")]
+    rows = [
+        (
+            name,
+            *(
+                cell(both.loc[name, network]) if (name, network) in both.index else "not measured"
+                for network in TABLE_IV
+            ),
+        )
+        for name in both.index.unique("class")
+    ]
     return markdown(["Contrasting; Faith, uncentred", *TABLE_IV.values()], rows)
 
 

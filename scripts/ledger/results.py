@@ -15,7 +15,7 @@ from trance_lib.metrics import faith
 ROOT = Path(__file__).resolve().parents[2]
 RESULTS = ROOT / "results"
 R50, INCEPTION = "resnet50.tv_in1k", "inception_v3.tv_in1k"
-NETWORKS = {R50: "ResNet-50", INCEPTION: "InceptionV3"}
+NAMES = {R50: "ResNet-50", INCEPTION: "InceptionV3"}
 PRINTED = {R50: "trance_table2", INCEPTION: "trance_table3"}
 A1_R18, A1_R50, A1 = "resnet18.a1_in1k", "resnet50.a1_in1k", "five-classes"
 UNCENTRED, OURS = "uncentred", "ours"  # the two readings of Coherence
@@ -49,6 +49,13 @@ def table(name: str, study: str = "paper-networks") -> pd.DataFrame:
     return pd.read_csv(RESULTS / study / f"{name}.csv")
 
 
+def is_measured(name: str) -> bool:
+    return (RESULTS / "paper-networks" / f"{name}.csv").exists()
+
+
+NETWORKS = {model: name for model, name in NAMES.items() if model in set(table("attribution").model)}
+
+
 def uncentred_faith(reference: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return (faith.fidelity(reference, predicted) + faith.uncentred_coherence(reference, predicted)) / 2
 
@@ -68,19 +75,29 @@ def estimate(experiment: str, model: str, variant: str, score: str, images: int 
 
     `score` is one of `SCORES`: a reading of Coherence stands for Faith under it. The classes are those of Table II.
     """
-    rows = table("predictions").query("experiment == @experiment and model == @model and variant == @variant")
-    values, samples = [], []
+    samples = [faith.resampled(SCORES[score], *each) for each in logits(experiment, model, variant, images)]
+    return Estimate(points(experiment, model, variant, score, images), 100 * np.mean(samples, axis=0))
+
+
+@cache
+def points(experiment: str, model: str, variant: str, score: str, images: int | None = None) -> float:
+    """The value of `estimate`, without the time that its interval takes."""
+    return 100 * np.mean([SCORES[score](*each).mean() for each in logits(experiment, model, variant, images)])
+
+
+@cache
+def logits(experiment: str, model: str, variant: str, images: int | None) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each class: the true ones, and a row of rebuilt ones for each seed."""
+    rows, pairs = (
+        table("predictions").query("experiment == @experiment and model == @model and variant == @variant"),
+        [],
+    )
     for _, group in rows[rows.wordnet_id.isin(printed("trance_table2").wordnet_id)].groupby("class"):
         reference, predicted = (
             np.array(list(map(json.loads, group[c])))[:, :images] for c in ("reference", "predicted")
         )
-        values.append(SCORES[score](reference, predicted).mean())
-        samples.append(faith.resampled(SCORES[score], reference[0], predicted))
-    return Estimate(100 * np.mean(values), 100 * np.mean(samples, axis=0))
-
-
-def mean_of(estimates: list[Estimate]) -> Estimate:
-    return Estimate(np.mean([each.value for each in estimates]), np.mean([each.samples for each in estimates], axis=0))
+        pairs.append((reference[0], predicted))
+    return pairs
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from .claims import (
     on_value,
     per_network,
 )
-from .results import NETWORKS, OURS, PRINTED, R50, Estimate, Interval, estimate, interval, over_classes, table
+from .results import NETWORKS, OURS, PRINTED, R50, Estimate, Interval, estimate, interval, is_measured, points, table
 
 RIVALS = {"ice-nmf": ("NMF", "ice-nmf"), "ice-pca": ("PCA", "ice-pca"), "ice-kmeans": ("ACE", "ace")}
 PAIRED = "paired, on the same images"
@@ -33,12 +33,18 @@ REPEATED = 0.9  # the correlation from which two concepts' maps are taken for on
 
 def printed_means(column: str) -> pd.DataFrame:
     """methods x networks"""
-    return pd.DataFrame({model: printed(name).groupby("method")[column].mean() for model, name in PRINTED.items()})
+    return pd.DataFrame(
+        {model: printed(name).groupby("method")[column].mean() for model, name in PRINTED.items() if model in NETWORKS}
+    )
+
+
+def better_craft(model: str) -> str:
+    return max(("concepts", "pooled"), key=lambda way: points(way, model, "craft", "fidelity"))
 
 
 def craft(model: str, score: str) -> Estimate:
     """At the better of its two settings."""
-    return max((estimate(way, model, "craft", score) for way in ("concepts", "pooled")), key=lambda each: each.value)
+    return estimate(better_craft(model), model, "craft", score)
 
 
 def value_claim(name: str, plainly: str, score: str, column: str) -> Claim:
@@ -48,7 +54,7 @@ def value_claim(name: str, plainly: str, score: str, column: str) -> Claim:
         plainly,
         per_network(paper.loc["trance"].to_dict(), ".1f"),
         per_network(own),
-        "constant mean: " + per_network({m: estimate("concepts", m, "constant mean", score).value for m in own}, ".1f"),
+        "constant mean: " + per_network({m: points("concepts", m, "constant mean", score) for m in own}, ".1f"),
         in_parts({model: on_value(own[model], *paper[model][["trance", "ace"]]) for model in own}),
     )
 
@@ -86,7 +92,7 @@ def comparison_claims(reading: str) -> list[Claim]:
         )
     )
 
-    best = {m: max(ATTRIBUTIONS, key=lambda name, m=m: score("attribution", m, name).value) for m in NETWORKS}
+    best = {m: max(ATTRIBUTIONS, key=lambda name, m=m: points("attribution", m, name, reading)) for m in NETWORKS}
     claims.append(
         lead_claim(
             "TraNCE beats every attribution method in Faith",
@@ -94,7 +100,7 @@ def comparison_claims(reading: str) -> list[Claim]:
             paper.loc["trance"] - paper.loc[list(ATTRIBUTIONS)].max(),
             {m: score("concepts", m, "trance", images=20) - score("attribution", m, best[m]) for m in NETWORKS},
             f"the best: {per_network(best)}; a random map: "
-            + per_network({m: score("attribution", m, "random map").value for m in NETWORKS}, ".1f"),
+            + per_network({m: points("attribution", m, "random map", reading) for m in NETWORKS}, ".1f"),
         )
     )
     parts = {
@@ -118,8 +124,11 @@ def layer_claims(reading: str) -> list[Claim]:
     def at(model: str, depth: int, count: int = 32) -> Estimate:
         return estimate("layers", model, f"{layers[model, depth]} {count}", reading)
 
+    def point(model: str, depth: int, count: int) -> float:
+        return points("layers", model, f"{layers[model, depth]} {count}", reading)
+
     def by_depth(count: int) -> str:
-        return per_network({m: ", ".join(f"{at(m, depth, count).value:.1f}" for depth in range(4)) for m in NETWORKS})
+        return per_network({m: ", ".join(f"{point(m, depth, count):.1f}" for depth in range(4)) for m in NETWORKS})
 
     # Against the earlier layer that comes nearest.
     leads = {m: min((at(m, 0) - at(m, depth) for depth in (1, 2, 3)), key=lambda lead: lead.low) for m in NETWORKS}
@@ -138,7 +147,7 @@ def layer_claims(reading: str) -> list[Claim]:
             "Eight concepts do about as well as 32.",
             "a plot",
             f"32 against 8: {per_network(more, '+')}",
-            f"8 against the constant mean: {per_network({m: (at(m, 0, 8) - at(m, 0, 0)).value for m in NETWORKS}, '+.1f')}",
+            f"8 against the constant mean: {per_network({m: point(m, 0, 8) - point(m, 0, 0) for m in NETWORKS}, '+.1f')}",
             in_parts({model: on_smallness([change]) for model, change in more.items()}),
         ),
     ]
@@ -187,7 +196,7 @@ def rate_claims(reading: str) -> list[Claim]:
             "Faithfulness follows the class's true-positive rate (Section V-D)",
             "Classes that the network gets right more often are explained better.",
             "no figure",
-            f"rank correlation {rho:+.2f} over six classes on four networks, p = {p_value:.2f}",
+            f"rank correlation {rho:+.2f} over {rates.index.levshape[1]} classes in {len(rates)} cells, p = {p_value:.2f}",
             f"constant mean: {constant_rho:+.2f}",
             in_parts({"": (YES if rho > 0 else NO) if p_value < 0.05 else UNCLEAR}),
         )
@@ -211,7 +220,7 @@ def other_claims() -> list[Claim]:
         for name, row in literal.iterrows()
     }
     local = table("local")
-    total = over_classes((local.first_order / local.logit).set_axis(pd.Index(local["class"])))
+    total = interval(local.first_order / local.logit)
     return [
         Claim(
             "The VAE's cost does not show at inference (Section VI-C)",
@@ -233,7 +242,7 @@ def other_claims() -> list[Claim]:
             "Contributions add up to near the logit (Fig. 2)",
             "Similarity times weight, summed over the concepts, is within a fifth of the network's score.",
             "so the text says; the figure has 0.87 against 12.22",
-            f"{total:.2f} of the logit",
+            f"{total:.2f} of the logit, over {len(local)} images",
             f"our own split, with a baseline and a residual, misses it by {local.gap.abs().max():.3f} at most",
             in_parts({"": on_smallness([less(total, 1)], 0.2)}),
         ),
@@ -246,7 +255,7 @@ def other_claims() -> list[Claim]:
             in_parts({"": YES if literal.fidelity_low["as printed"] > literal.fidelity["constant mean"] else NO})
             + " under our reading of the loss, whose weights the paper leaves open",
         ),
-        overlap_claim(),
+        *([overlap_claim()] if is_measured("shared") else []),
         Claim(
             "Bessel maps are clearer and avoid duplicates",
             "A reader understands them better than masks.",

@@ -212,7 +212,7 @@ def test_a_saved_audit_of_version_1_still_opens_and_repairs():
     audit = tl.Audit.load(Path(__file__).parents[1] / "formats" / "v1.audit", model)
     assert audit.suspects.verdict[the_mark(audit)] == "relied on" and len(audit.carriers("square")) == 32
     worst = audit.repair("square").worst_group
-    assert worst.before < 0.2 and worst.after > 0.8 and "square" in audit.page()
+    assert worst.before < 0.2 and worst.after > 0.8 and "square" in audit.page() and "mark" in set(audit.findings.kind)
 
 
 def test_a_saved_audit_of_version_2_still_opens_and_edits():

@@ -33,7 +33,10 @@ def test_the_start_has_what_a_last_layer_cannot_bring_back(spoilt, tmp_path):
         and shortcuts.split(spoilt.model.network, NAMES).weights_hash == audited
     )
     torch.save({"state_dict": start.state_dict()}, tmp_path / "start.pt")
-    assert spoilt.repair(mark, "tune", tmp_path / "start.pt").model.weights_hash == cure.model.weights_hash
+    again = spoilt.repair(mark, "tune", tmp_path / "start.pt")
+    with pytest.raises(ValueError, match="would replace the input"):
+        again.save(tmp_path / "start.pt")
+    assert again.model.weights_hash == cure.model.weights_hash
     assert cure.plot().get_suptitle().startswith("The repair helps")
 
     with pytest.warns(UserWarning, match="The repair harms"):

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from .._utils.messages import unknown
-from ._edit_making import edit_of
+from ._edit_making import NoEdit, edit_of
 from ._edits import Edit, Swap
 from ._scan import Scan
 from .suspects import Suspect
@@ -33,11 +33,18 @@ class Augmentation:
 
     @classmethod
     def of(cls, readings: Scan, suspects: list[Suspect], seed: int) -> Self:
-        """Raises `NoEdit` for a suspect that has none."""
+        """Each suspect must have an edit."""
         edits, swaps, names = [], [], readings.data.class_names
         images = np.bincount(readings.labels, minlength=len(names))
         for suspect in {each.concept: each for each in suspects}.values():
-            edit = edit_of(readings, suspect, seed).for_training()
+            try:
+                edit = edit_of(readings, suspect, seed).for_training()
+            except NoEdit as reason:
+                name = readings.class_name(suspect.label)
+                raise ValueError(
+                    f"A suspect of “{name}” cannot be put into other pictures. {reason} Collect images of “{name}” "
+                    "without it, and of the other classes with it."
+                ) from reason
             if isinstance(edit, Swap):
                 swaps.append(edit)
                 continue

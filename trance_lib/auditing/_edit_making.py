@@ -16,7 +16,7 @@ from ._scan import Scan
 from .labelled import in_turns
 from .pixel_tests import DONORS, EVERYWHERE, NO_PLACE
 from .regions import _widened, regions_of
-from .suspects import BACKGROUND, MARK, Suspect
+from .suspects import BACKGROUND, MARK, OWN_EDIT, Suspect
 
 MARK_MARGIN = 0.022  # of the picture's side
 BACKDROPS, SPARE_BACKDROPS, BACKDROP_SIDE = 24, 8, 224
@@ -83,6 +83,8 @@ def edit_of(readings: Scan, suspect: Suspect, seed: int) -> Edit:
     """The suspect keeps it."""
     if suspect.edit is not None:
         return suspect.edit
+    if suspect.about == OWN_EDIT:
+        raise NoEdit("Your own edit was not saved with the audit: give it to add_edit again.")
     if suspect.kind != BACKGROUND and not readings.detector(suspect.concept).are_local:
         raise NoEdit(NO_PLACE)
     order, carried, own = in_turns(readings.labels, seed), suspect.carried(readings), readings.labels == suspect.label

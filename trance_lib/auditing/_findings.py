@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.messages import listed
-from ._edits import Own
 from ._scan import Scan
 from ._shortcuts import LEAST_SIDE, is_too_small
 from ._sources import Source
 from .pixel_tests import INCONCLUSIVE, NOT_RELIED_ON, NOT_TESTED, RELIED_ON, Change, PixelTest
-from .suspects import BACKGROUND, LOOK, MARK, Suspect
+from .suspects import BACKGROUND, LOOK, MARK, OWN_EDIT, Suspect
 
 SOURCE = "source"
 UNTESTED = PixelTest(note="It lay outside the budget of the tests on pixels.")
@@ -36,7 +35,7 @@ def shortcut_findings(
     for number, suspect in enumerate(suspects):
         test = suspect.test or UNTESTED
         verdict, harm = test.verdict(least_effect), _harm(test)
-        if isinstance(suspect.edit, Own) and verdict != RELIED_ON:
+        if suspect.about == OWN_EDIT and verdict != RELIED_ON:
             continue
         if suspect.kind in (MARK, LOOK) or (suspect.kind == BACKGROUND and verdict == RELIED_ON and harm >= LARGE):
             text = f"{_what(readings, suspect)} {_evidence(readings, suspect, test, least_effect)}"
@@ -46,10 +45,10 @@ def shortcut_findings(
     return findings
 
 
-def what_was_checked(readings: Scan, suspects: list[Suspect], least_effect: float) -> str:
-    """And what was not."""
+def what_was_checked(readings: Scan, suspects: list[Suspect], least_effect: float, is_clear: bool) -> str:
+    """And what was not. `is_clear` says that there is no finding."""
     if not readings.measurements.size:
-        return "This audit was saved before marks, looks, sources and backgrounds were sought: fit it anew for those."
+        return "This audit is of an earlier release, which sought no looks, sources or backgrounds: fit it anew."
     verdicts = [(each.test or UNTESTED).verdict(least_effect) for each in suspects]
     skipped = [each for each, verdict in zip(suspects, verdicts) if (each.kind, verdict) == (BACKGROUND, NOT_TESTED)]
     if is_too_small(readings):
@@ -60,8 +59,9 @@ def what_was_checked(readings: Scan, suspects: list[Suspect], least_effect: floa
     else:
         backgrounds = "So were backgrounds."
     return (
-        f"Marks, looks and sources were sought in every class. {backgrounds} {verdicts.count(NOT_TESTED)} of "
-        f"{len(suspects)} suspects were not tested on pixels, and a rare or faint mark may have been missed."
+        f"{'Nothing was found wrong. ' * is_clear}Marks, looks and sources were sought in every class. {backgrounds} "
+        f"{verdicts.count(NOT_TESTED)} of {len(suspects)} suspects were not tested on pixels, and a rare or faint mark "
+        "may have been missed."
     )
 
 
@@ -92,14 +92,16 @@ def _what(readings: Scan, suspect: Suspect) -> str:
         f"{carried[own].mean():.0%} of the images of “{name}”",
         f"{carried[~own].mean():.0%} of the others",
     )
+    if suspect.about == OWN_EDIT:
+        return f"Your edit “{suspect.name}” seems to be in {share}, and {elsewhere}."
     if suspect.kind == BACKGROUND:
         return f"“{name}” has a background of its own, in {carried[own].mean():.0%} of its images and {elsewhere}."
     if suspect.kind == MARK:
         called = f" (“{suspect.name}”)" * bool(suspect.name)
         return f"A mark{called} is on {share} and {elsewhere}{', ' * bool(suspect.about)}{suspect.about}."
-    if suspect.edit is None and "examples_auroc" not in suspect.hints:
+    if suspect.edit is None:
         return f"Another style sets apart {share}, and {elsewhere}. It shows most in {suspect.about}."
-    return f"{share} have {suspect.about or f'the look “{suspect.name}”'}, and {elsewhere}."
+    return f"{share} have {suspect.about}, and {elsewhere}."
 
 
 def _evidence(readings: Scan, suspect: Suspect, test: PixelTest, least_effect: float) -> str:

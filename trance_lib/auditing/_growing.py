@@ -175,9 +175,7 @@ class MarkSearch:
             return None
         # Its class's other images keep the class itself, and any second mark, from looking exclusive.
         alike, unlike = images[~carried & own[images]], images[~carried & ~own[images]]
-        weaker = np.argsort(strengths[~carried & own[images]])[
-            : len(alike) * 3 // 4
-        ]  # the others may be missed carriers
+        weaker = np.argsort(strengths[~carried & own[images]])[: len(alike) * 3 // 4]  # the rest may be carriers
         alike = alike[np.sort(weaker)][: COMPARED // 2]
         carriers, rest = images[carried & own[images]][:COMPARED], np.concatenate([alike, unlike])[:COMPARED]
         return (carriers, rest) if min(len(carriers), len(rest)) >= LEAST_CARRIERS else None

@@ -24,7 +24,7 @@ from ._shortcuts import marks_of
 from .detectors import Detectors, Whitening, image_means, looks, parting_direction, sharpened
 from .labelled import in_turns
 from .scanning import _add_concepts, _grids, batches
-from .suspects import LOOK, MARK, Suspect, suspect_of
+from .suspects import LOOK, MARK, OWN_EDIT, Suspect, suspect_of
 from .thresholds import natural_break
 
 LEAST_EXAMPLES, MOST_EXAMPLES = 4, 200
@@ -130,7 +130,7 @@ def _suspect_from_edit(
         raise ValueError(f"The edit {name!r} changes nothing that the model sees: does it return the new picture?")
     learned = learn_concept(readings, edited, plain, seed)
     suspect, kind = add_to(readings, learned, label), MARK if changed < 0.5 else LOOK
-    return replace(suspect, name=name, kind=kind, edit=edit, hints={"examples_auroc": learned.auroc})
+    return replace(suspect, name=name, kind=kind, about=OWN_EDIT, edit=edit, hints={"examples_auroc": learned.auroc})
 
 
 def _sample(readings: Scan, given: Any, layers: list[str], what: str) -> dict[str, Tensor]:

@@ -5,6 +5,7 @@ import os
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -71,6 +72,7 @@ class Repair:
     original: SplitModel = field(repr=False)
     verdict: str = UNCLEAR
     summary: str = "Whether the repair helps was not measured."
+    _inputs: list[Path] = field(default_factory=list)  # files that were read for it, beside the model's
 
     @property
     def worst_group(self) -> pd.Series:
@@ -86,7 +88,7 @@ class Repair:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the module's state dict as .safetensors, .pt or .pth. It loads without trance_lib."""
-        save_weights(self.module, self.original, path)
+        save_weights(self.module, self.original, path, self._inputs)
         if self.verdict == HARMS:
             warnings.warn(f"These weights are worse than the audited ones. {self.summary}", stacklevel=2)
 

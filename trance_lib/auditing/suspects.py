@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Only the first three can be findings. A part lies somewhere in a picture, and an appearance everywhere.
 MARK, LOOK, BACKGROUND, PART, APPEARANCE = "mark", "look", "background", "part", "appearance"
+OWN_EDIT = "an edit of your own"  # what such a suspect is `about`
 
 MOST_A_CLASS = 8
 MOST_CANDIDATES = 80  # of a class are looked at closely

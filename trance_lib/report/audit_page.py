@@ -134,7 +134,7 @@ def _opening(audit: Audit) -> str:
         for number, (_, row) in enumerate(findings[:MOST_ATTENTION].iterrows(), 1)
     ]
     lines += [f"{len(findings) - MOST_ATTENTION} more are on the page."] * (len(findings) > MOST_ATTENTION)
-    return "\n".join([*lines, audit._checked]) if lines else f"Nothing was found wrong. {audit._checked}"
+    return "\n".join([*lines, audit._checked])
 
 
 def _tiles(gallery: Gallery, count: int, side: int) -> list[str]:

@@ -14,9 +14,10 @@ from ..auditing._audited_images import AuditedImages
 from ..auditing._finder import Finder
 from ..auditing._scan import Clearest, Scan
 from ..auditing._sources import Source
+from ..auditing.hints import WORDS
 from ..auditing.mistakes import Counts, Mistake
 from ..auditing.pixel_tests import Change, PixelTest
-from ..auditing.suspects import APPEARANCE, PART, Suspect
+from ..auditing.suspects import APPEARANCE, MARK, PART, Suspect
 from ..concepts.prototypes import Gallery
 from ..images import ImageSet, load_images
 from ..models import SplitModel
@@ -130,6 +131,7 @@ def read_audit(
 def _suspect(readings: Scan, about: dict[str, Any], tensors: Tensors) -> Suspect:
     """Version 1 knew no kinds, and kept a name with the concept."""
     kind = PART if readings.detector(about["concept"]).are_local else APPEARANCE
+    kind = MARK if about["hints"].get("same_pixels", 0) >= WORDS["same_pixels"][0] else kind
     of_version_1 = {"kind": kind, "name": readings.galleries[about["concept"]].name}
     edit = read_edit(about.get("edit"), under_prefix("edit/", tensors), readings.finder.subjects)
     fields: dict[str, Any] = of_version_1 | about | {"edit": edit}
