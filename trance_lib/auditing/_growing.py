@@ -202,7 +202,7 @@ class MarkSearch:
         return bool((inside & is_flat).sum() > FLAT * inside.sum() and overlap < SAME_OUTLINE)
 
     def _recurs(self, mark: MarkDetector, inside: np.ndarray, carriers: np.ndarray, rest: np.ndarray) -> bool:
-        """A few carriers all gave prototypes, and match those whatever they show. So half must find it in the others."""
+        """A few carriers all gave prototypes, which they match whatever they show. Half must find it in the rest."""
         if len(carriers) >= COMPARED:
             return True
         textures = self._textures(carriers)
