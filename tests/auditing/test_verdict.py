@@ -24,6 +24,7 @@ def groups(marked=(1, 1), plain=(1, 1), pasted=(0.1, 0.9), sizes=(50, 50, 50)):
         ({"plain": (0.91, 0.09), "sizes": (50, 11, 11)}, "harms", "from 91% right to 9%"),
         ({"pasted": (0.9, 0.95), "sizes": (40, 40, 40)}, "unclear", "times as many held-out images"),
         ({"pasted": (0.9, 0.9)}, "unclear", "No gain shows"),
+        ({"plain": (0.97, 0.76), "sizes": (40, 40, 3)}, "unclear", "Its price: “b”"),
         ({"sizes": (50, 3, 50)}, "unclear", "To measure “b”"),
         ({"sizes": (0, 0, 0)}, "unclear", "hold out 5 images"),
     ],

@@ -28,7 +28,7 @@ LEAST_CARRIERS, LEAST_LEAD = 8, 0.25
 BY_CHANCE = 1e-5  # of its carriers falling so much into one class: every class is tried in some twenty ways
 APART, ALONG = 3.7, 0.8  # standard deviations between the two groups; the signature's cosine with the class's gap
 LEAST_CLOSED, WORTH_A_STEP, MOST_STEPS = 0.4, 0.12, 3  # shares of the distance between the groups
-STYLE_APART, STYLE_LEAD = 4.5, 0.5
+STYLE_APART, STYLE_LEAD, COLOURFUL_APART = 4.5, 0.5, 5.5
 SAME_CARRIERS = 0.85
 TRIALS = [Adjustment(kind, amount) for kind, about in KINDS.items() for amount in about.amounts]
 
@@ -71,15 +71,15 @@ class LookSearch:
         candidates = [self._parted(label, signature) for signature in self._directions]
         sharp = [each for each in candidates if each and each.apart >= APART and each.along >= ALONG]
         look = self._fitted(max(sharp, key=lambda each: each.along)) if sharp else None
-        if look and look.closed >= LEAST_CLOSED:
+        if look and _is_reproduced(look):
             return look
         # A haze both brightens and flattens, and lies along no one signature. But only rendering makes a style.
         for columns in RENDERING, COLOURLESS:
             split = self._parted(label, None, columns)
             if split and split.apart >= STYLE_APART and self._lead(label, split.carried) >= STYLE_LEAD:
                 look = self._fitted(split)
-                if look.closed >= LEAST_CLOSED or columns is RENDERING:
-                    return look if look.closed >= LEAST_CLOSED else split
+                if _is_reproduced(look) or columns is RENDERING:
+                    return look if _is_reproduced(look) else split
         return None
 
     def _judged(self, label: int) -> np.ndarray:
@@ -198,6 +198,12 @@ class _Signatures:
         fit = lsq_linear(metric @ np.stack(list(map(self, steps)), axis=1), gap, (0.1, 2.5), method="bvls")
         scaled = [Adjustment(kind, round(amount * float(by), 3)) for (kind, amount), by in zip(steps, fit.x)]
         return scaled, float(np.linalg.norm(fit.fun) / np.linalg.norm(gap))
+
+
+def _is_reproduced(look: Look) -> bool:
+    """Subjects differ in how colourful they are, as parrots do from eagles, so that takes a sharper split."""
+    is_of_colourfulness = any(step.kind == "saturation" for step in look.steps)
+    return look.closed >= LEAST_CLOSED and (look.apart >= COLOURFUL_APART or not is_of_colourfulness)
 
 
 def _gap(points: np.ndarray, carried: np.ndarray) -> np.ndarray:

@@ -59,9 +59,11 @@ def judge(groups: list[Group], doubts: list[str]) -> tuple[str, str]:
     if measured:
         worst = _shift(f"the worst group, at first {min(measured, key=lambda g: g.before.mean()).title},", measured)
     # A shortcut lifts some images above the worst group. No more than that lift can be the price of its removal.
-    floor = worst.before if worst else 1.0
+    # Where the images that it misleads are too few to count, the lift is unknown, and may be any.
+    lacks_victims = sum(group.presence in (WITH, PASTED) for group in measured) < 2
+    floor = worst.before if worst and not lacks_victims else 0.0
     harms = [each for each in wholes if each.high < -np.clip(each.before - floor, 0, PRICE)]
-    harms += [worst] if worst and worst.high < 0 else []
+    harms += [worst] if worst and worst.high < -PRICE * lacks_victims else []
     if harms:
         return HARMS, f"The repair harms: {min(harms, key=lambda each: each.high)}."
 
@@ -70,8 +72,10 @@ def judge(groups: list[Group], doubts: list[str]) -> tuple[str, str]:
         return UNCLEAR, f"Whether the repair helps is unclear. {' '.join(doubts)}"
     dearest = min(wholes, key=lambda each: each.after - each.before)
     price = f" Its price: {dearest}." if dearest.after < dearest.before else ""
-    if worst.low <= 0:
+    if worst.low <= 0 and not lacks_victims:
         doubts.append(_what_would_settle(worst))
+    elif worst.low <= 0:
+        doubts = doubts or ["The images that the suspect misleads were not measured."]
     elif dearest.before - dearest.after > 2 * PRICE:
         doubts.append("That price may outweigh the gain: hold out more images of that kind.")
     if doubts:
