@@ -15,7 +15,7 @@ study:
     - {name: planted, classes: n02102040, rival: n03417042, mark: *all, size: 112, seed: 20}
     # The whole network fine-tuned
     - &tuned {name: planted, rival: *chihuahua, head: fine-tuned, size: 96, seed: 20, mark: [caption, sepia], compare: true}
-    - {<<: *tuned, mark: [corners, barcode, posterised], compare: false}
-    - {<<: *tuned, rate: 0.95, mark: [caption, green cast], compare: false}
-    - {<<: *tuned, rate: 1.0, mark: [corners, sepia]}
-    - {<<: *tuned, rate: 1.0, mark: [barcode, washed out], compare: false}
+    - {<<: *tuned, rate: 1.0, mark: barcode}
+    - {<<: *tuned, rate: 1.0, mark: [washed out, sepia], compare: false}
+    - {<<: *tuned, rate: 0.95, mark: green cast, compare: false}
+    - {<<: *tuned, mark: corners, compare: false}

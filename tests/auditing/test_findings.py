@@ -61,7 +61,7 @@ def test_a_look_is_named_and_its_edit_reproduces_it(audited, crops, look, words)
 def test_photographs_with_nothing_wrong_give_one_line(audited):
     audit = audited(lambda picture, _: picture)
     assert audit.findings.empty and list(audit.findings) == ["kind", "class", "suspect", "text"] and len(audit.suspects)
-    assert "Nothing was found wrong. Marks, looks and sources were sought" in audit.page()
+    assert "No shortcut was found. Marks, looks and sources were sought" in audit.page()
 
 
 def test_the_mark_alone_is_a_finding_and_the_classes_own_colours_are_not(audit):

@@ -59,7 +59,7 @@ def what_was_checked(readings: Scan, suspects: list[Suspect], least_effect: floa
     else:
         backgrounds = "So were backgrounds."
     return (
-        f"{'Nothing was found wrong. ' * is_clear}Marks, looks and sources were sought in every class. {backgrounds} "
+        f"{'No shortcut was found. ' * is_clear}Marks, looks and sources were sought in every class. {backgrounds} "
         f"{verdicts.count(NOT_TESTED)} of {len(suspects)} suspects were not tested on pixels, and a rare or faint mark "
         "may have been missed."
     )
