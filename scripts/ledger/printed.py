@@ -5,7 +5,7 @@ import pandas as pd
 from trance_lib.attribution import METHODS as ATTRIBUTIONS
 from trance_lib.experiments.published import printed
 
-from .results import A1, NETWORKS, OURS, PRINTED, R50, UNCENTRED, points, table
+from .results import A1, A1_R50, NETWORKS, OURS, PRINTED, R50, UNCENTRED, points, table
 from .tables import markdown
 from .trance import better_craft, printed_means
 
@@ -80,7 +80,7 @@ def table_four() -> str:
 
 def offsets() -> str:
     """On the classes that both studies have."""
-    a1, v1 = table("concepts", A1).query("model == @A1_R50"), table("concepts").query("model == @R50")
+    a1, v1 = table("concepts", A1).query(f"model == {A1_R50!r}"), table("concepts").query(f"model == {R50!r}")
     shared = set(a1.wordnet_id) & set(v1.wordnet_id) & set(printed(PRINTED[R50]).wordnet_id)
     kinds = {
         "V1 weights, raw": (v1, "fidelity"),

@@ -7,8 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from . import curves, scores
-from .style import LIGHT, legend_below, panels, styled
+from .style import LIGHT, PALETTE, legend_below, panels, styled
 
+_FACES_SCORES = ("c_ins", "c_del", "c_gini")
 MOST_PANELS = 12  # a plot with a panel for each class shows the first so many
 
 
@@ -34,8 +35,9 @@ def _printed_against_ours(faith: pd.DataFrame, face: pd.DataFrame, attributions:
     figure, axes = panels(2, 3, 5.2)
     is_map, names = faith["method"].isin(attributions), {"trance": "TraNCE", "ice-nmf": "NMF", "ice-pca": "PCA"}
     faith = faith.assign(method=faith["method"].map(lambda name: names.get(name, name.upper())))
-    face = face.melt("method", [f"printed_{name}" for name in scores.RANKING], value_name="printed_score").assign(
-        our_score=face[[f"our_{name}" for name in scores.RANKING]].melt()["value"]
+    face = pd.concat(
+        [face.assign(printed_score=face[f"printed_{name}"], our_score=face[f"our_{name}"]) for name in _FACES_SCORES],
+        ignore_index=True,
     )
     charts = {
         "Concepts: Fidelity": (faith[~is_map], "fidelity", "fidelity"),
@@ -50,8 +52,10 @@ def _printed_against_ours(faith: pd.DataFrame, face: pd.DataFrame, attributions:
         points = table.reindex(columns=[f"printed_{theirs}", f"our_{ours}"]).apply(pd.to_numeric, errors="coerce")
         points = points.dropna()
         for method, own in points.groupby(table["method"]):
-            panel.scatter(*own.to_numpy().T, s=12, color=f"C{methods.index(str(method))}", alpha=0.8, label=method)
+            panel.scatter(*own.to_numpy().T, s=12, color=PALETTE[methods.index(str(method))], alpha=0.8, label=method)
         ends = [points.min(axis=None), points.max(axis=None)] if len(points) else [0, 1]
+        if points.empty:
+            panel.text(0.05, 0.9, "not measured", transform=panel.transAxes)
         panel.plot(ends, ends, color=LIGHT, linewidth=1, zorder=0)
         panel.set(title=title, xlabel="printed", ylabel="ours", aspect="equal")
     legend_below(figure, len(methods))
