@@ -74,7 +74,7 @@ def test_it_says_what_is_missing_first_and_runs_every_experiment_on_the_rest(tmp
     assert set(table(tmp_path, "table3_inception_v3").our_faith) == {"not measured"}
     assert table(tmp_path, "accuracy").true_positive_rate.item() == 1
     assert table(tmp_path, "images").role.value_counts().to_dict() == {"held out": 20, "fit": 12}
-    assert len(list((tmp_path / "out").glob("*.png"))) == 6
+    assert len(list((tmp_path / "out").glob("*.png"))) == 7
     assert table(tmp_path, "tiles").images.item() == 2 and "and 12 are fitted on" in said[-1]
     assert table(tmp_path, "distortions").level.tolist() == [0, 5]
 

@@ -134,8 +134,9 @@ def _suspect(readings: Scan, about: dict[str, Any], tensors: Tensors) -> Suspect
     kind = MARK if about["hints"].get("same_pixels", 0) >= WORDS["same_pixels"][0] else kind
     of_version_1 = {"kind": kind, "name": readings.galleries[about["concept"]].name}
     edit = read_edit(about.get("edit"), under_prefix("edit/", tensors), readings.finder.subjects)
-    fields: dict[str, Any] = of_version_1 | about | {"edit": edit}
-    return Suspect(**fields | {"test": about["test"] and _test(about["test"], tensors)})
+    test = about["test"] and _test(about["test"], tensors)
+    fields: dict[str, Any] = {**of_version_1, **about, "edit": edit, "test": test}
+    return Suspect(**fields)
 
 
 def _images(paths: list[str], whites: list[float | None]) -> ImageSet:
