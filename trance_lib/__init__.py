@@ -1,11 +1,31 @@
 """Concept explanations of image classifiers: a companion to TraNCE and FACE."""
 
-from . import _compat
-from .audit import Audit
-from .explainer import ConceptDictionary, Explainer
-from .images import load_images
-from .models import load_model
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Audit", "ConceptDictionary", "Explainer", "load_images", "load_model"]
+from . import _compat  # noqa: F401
+
+if TYPE_CHECKING:
+    from .audit import Audit
+    from .explainer import ConceptDictionary, Explainer
+    from .graph import ConceptGraph
+    from .images import load_images
+    from .models import load_model
+
+__all__ = ["Audit", "ConceptDictionary", "ConceptGraph", "Explainer", "load_images", "load_model"]
 __version__ = "0.1.0"
-__getattr__ = _compat.old_names(__name__)
+_HOMES = dict(zip(__all__, ["audit", "explainer", "graph", "explainer", "images", "models"]))
+
+
+def __getattr__(name: str) -> Any:
+    """PyTorch takes seconds to import, in which a command should already answer to --help and to Ctrl-C."""
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name.isidentifier() and not name.startswith("__") and find_spec(f"{__name__}.{name}"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import torch
 
+from ._utils.listeners import announce
 from ._utils.torch_state import plain_torch
 from .concepts.bottleneck import encode
 from .concepts.fitting import Fit, fit_concepts
@@ -134,6 +135,7 @@ class ConceptHolder:
 
     def _hold(self, concepts: Concepts) -> Self:
         self._concepts, self.n_concepts = concepts, len(concepts.vectors)
+        announce(self)
         return self
 
     def _target_and_rival(self, target: str | int, versus: str | int | None) -> tuple[int, int | None]:

@@ -6,6 +6,7 @@ import numbers
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -14,17 +15,21 @@ import numpy as np
 from PIL import Image
 
 from ._holder import checked_name, checked_seed
+from ._utils.cluster import connect
 from ._utils.messages import unknown
 from ._utils.progress import progress
 from ._utils.torch_state import plain_torch
 from .auditing._augmentation import Augmentation
+from .auditing._data_faults import data_findings, doubt_about_accuracy, find_copies, find_doubtful_labels
 from .auditing._edit_making import regions_over
 from .auditing._findings import SOURCE, Finding, shortcut_findings, what_was_checked
+from .auditing._groups import group_findings, group_table, groups_in
 from .auditing._proof import run_pixel_test, spend_budget
 from .auditing._scan import Scan
 from .auditing._shortcuts import all_suspects, unexplained_sources
+from .auditing._workers import Workers
 from .auditing.hints import leading_first, measure_hints
-from .auditing.labelled import labelled_images
+from .auditing.labelled import Labelled, labelled_images
 from .auditing.mistakes import doubt_about_names, find_mistakes
 from .auditing.own_concept import _suspect_from_edit, _suspect_from_examples
 from .auditing.scanning import scan
@@ -36,6 +41,7 @@ from .models import SplitModel
 from .models.activations import Images, as_set, read_batches
 from .models.encoders import NAMER, load_namer
 from .reducers.base import checked_count
+from .storage._moved import Folders
 from .storage.audit_file import SavedAudit, read_audit, write_audit
 
 if TYPE_CHECKING:
@@ -43,6 +49,7 @@ if TYPE_CHECKING:
     from IPython.display import HTML
     from matplotlib.figure import Figure
 
+    from .auditing._check import Check
     from .auditing._tuning import Start
     from .auditing.comparison import Comparison
     from .auditing.repair import Repair
@@ -94,30 +101,73 @@ class Audit:
         return f"Audit({len(self._suspects)} suspects in {images})"
 
     @plain_torch()
-    def fit(self, images: Images, held_out: Images | None = None) -> Self:
-        """Find the suspects of each class in labelled images, and test the leading ones.
+    def fit(
+        self,
+        images: Images,
+        held_out: Images | None = None,
+        groups: str | Sequence[str] = (),
+        *,
+        scheduler: str | None = None,
+        resume: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """Find what is wrong with a model and its labelled images, and test the leading suspects.
 
-        `held_out` images are for the tests alone, and best ones that the model was not trained on. Without them,
-        three in ten of the images are held out.
+        Parameters
+        ----------
+        images
+            Whatever `load_images` takes, with labels.
+        held_out : optional
+            Images for the tests alone, and best ones that the model was not trained on. By default a split column or
+            train and val folders decide; without those, three in ten of each class are held out.
+        groups : str or list of str, optional
+            Columns of the images' table, such as the hospital.
+        scheduler : str, optional
+            The address of a Dask cluster, whose workers see the same files, to scan and test on.
+        resume : path, optional
+            A folder for the finished parts of the scan, from which an interrupted fit goes on.
+
+        Returns
+        -------
+        Audit
+            This one.
+
+        Examples
+        --------
+        >>> audit = Audit(model, n_concepts=4, budget=0).fit(labelled_images)
+        >>> audit.shares.columns.tolist()
+        ['red', 'green']
         """
-        images, left_out = as_set(self.model, images), dict[str, str]()
-        given = labelled_images(self.model.classes, images, held_out, self.seed, left_out)
+        return self._fit(*self._given(images, held_out, groups), scheduler, resume)
+
+    def _given(
+        self, images: Images, held_out: Images | None, groups: Any
+    ) -> tuple[Labelled, list[str], dict[str, str]]:
+        """All that can be refused before any work."""
+        columns, left_out = [groups] if isinstance(groups, str) else list(groups or ()), dict[str, str]()
+        given = labelled_images(self.model.classes, as_set(self.model, images), held_out, self.seed, left_out)
+        groups_in(given.images, columns)
         for layer in self.layers or ():
-            self.model.at(layer)  # refuses one that is unknown or flat, before any work
+            self.model.at(layer)  # refuses one that is unknown or flat
+        return given, columns, left_out
+
+    @plain_torch()
+    def _fit(self, given: Labelled, columns: list[str], left_out: dict[str, str], scheduler: Any, resume: Any) -> Self:
         in_order = sorted(self.layers, key=list(self.model.layers()).index) if self.layers else None
-        readings = scan(self.model, given, in_order, self.n_concepts, self.seed, left_out)
-        suspects = all_suspects(readings, self.seed)
-        for suspect in progress(suspects, "Close-ups"):
-            suspect.hints = measure_hints(readings, suspect) | suspect.hints
-            readings.gallery(suspect.concept)
-        sources = unexplained_sources(readings, suspects, self.seed)
-        self._fitted = SavedAudit({}, readings, suspects, find_mistakes(readings), list(left_out.values()), sources)
-        for reason in self.left_out:
-            warnings.warn(f"Left out: {reason}", stacklevel=3)
-        if doubt := doubt_about_names(readings):
-            warnings.warn(doubt, stacklevel=3)
-        spend_budget(readings, suspects, self.seed, self.least_effect, self.budget)
+        with connect(scheduler) if scheduler else nullcontext() as client:
+            workers = Workers(client, resume and Path(resume).expanduser())
+            readings = scan(self.model, given, in_order, self.n_concepts, self.seed, left_out, workers)
+            readings.data.groups = groups_in(readings.data.sources or given.images, columns)
+            copies, suspects = find_copies(readings, given), all_suspects(readings, self.seed)
+            for suspect in progress(suspects, "Close-ups"):
+                suspect.hints = measure_hints(readings, suspect) | suspect.hints
+                readings.gallery(suspect.concept)
+            spend_budget(readings, suspects, self.seed, self.least_effect, self.budget)
+        sources, mistakes = unexplained_sources(readings, suspects, self.seed), find_mistakes(readings)
+        doubtful = find_doubtful_labels(readings, suspects, self.seed)
+        self._fitted = SavedAudit({}, readings, suspects, mistakes, list(left_out.values()), sources, copies, doubtful)
         readings.release()
+        for worry in [f"Left out: {reason}" for reason in self.left_out] + [self._doubt] * bool(self._doubt):
+            warnings.warn(worry, stacklevel=5)
         return self
 
     @property
@@ -132,6 +182,41 @@ class Audit:
         from .auditing.tables import _finding_table
 
         return _finding_table(self.readings, self._findings)
+
+    def images_of(self, finding: int) -> pd.DataFrame:
+        """The images that a finding is about.
+
+        Parameters
+        ----------
+        finding : int
+            A row of `findings`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each image's path, label and prediction, and whether it is held out. A suspect's have their `strength`;
+            the others a `note`, and the path of their `copy` if that is the fault.
+        """
+        from .auditing.tables import _concerned_table
+
+        findings = self._findings
+        if not isinstance(finding, numbers.Integral) or not 0 <= finding < len(findings):
+            raise ValueError(f"There is no finding {finding!r}: audit.findings has {len(findings)}, counted from 0.")
+        chosen = findings[finding]
+        return _concerned_table(self.readings, chosen) if chosen.suspect is None else self.carriers(chosen.suspect)
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """Accuracy by the `groups` of the fit, and by class.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each column, group and class: its `images`, how many are `held_out`, and their `accuracy` from
+            `low` to `high`. `predicts` is how well the column tells that class from the rest, from 0 to 1, and
+            `suspects` are those that go with the group.
+        """
+        return group_table(self.readings, self._suspects)
 
     @property
     def suspects(self) -> pd.DataFrame:
@@ -246,6 +331,44 @@ class Audit:
         return result
 
     @plain_torch()
+    def check(
+        self,
+        model: SplitModel,
+        suspects: Selection | None = None,
+        images: Images | None = None,
+        *,
+        strict: bool = False,
+    ) -> Check:
+        """Ask whether another model relies on this audit's shortcuts. It only runs their tests.
+
+        Parameters
+        ----------
+        model : SplitModel
+            What `load_model` returns, of any architecture with these classes.
+        suspects : int, str or a list of those, optional
+            By default the marks, looks and backgrounds among the findings.
+        images : optional
+            Labelled images to add the suspects to; by default the held-out ones.
+        strict : bool
+            Let an undecided test fail too.
+
+        Returns
+        -------
+        Check
+            With `passed`, `summary` and `table`.
+        """
+        from .auditing._check import check
+
+        if not isinstance(model, SplitModel):
+            raise ValueError("The model must be split first: pass what load_model returns.")
+        found = {each.suspect: self._suspects[each.suspect] for each in self._findings if each.suspect is not None}
+        chosen = found if suspects is None else self._chosen(suspects)
+        result = check(self.readings, chosen, model, images, self.seed, self.least_effect, strict)
+        for worry in result.warnings:
+            warnings.warn(worry, stacklevel=3)
+        return result
+
+    @plain_torch()
     def augmentation(self, suspects: Selection) -> Callable[[Any, Any], Any]:
         """The edits of `repair(method="tune")`, for a training loop of your own.
 
@@ -339,11 +462,28 @@ class Audit:
         shown = self.mistakes.sort_values("confirmed", ascending=False, kind="stable")[:top]
         return mistake_gallery(shown, [self.records.mistakes[number].gallery for number in shown.index])
 
-    def page(self, audit_file: str | os.PathLike[str] | None = None, against: Audit | None = None) -> str:
-        """The audit as one offline web page. With the `audit_file` that it is saved in, it offers `trance repair`."""
+    def page(
+        self, audit_file: str | os.PathLike[str] | None = None, against: Audit | None = None, *, pictures: bool = True
+    ) -> str:
+        """The audit as one offline web page.
+
+        Parameters
+        ----------
+        audit_file : path, optional
+            Where the audit is saved. With it, the page offers the command that repairs the model.
+        against : Audit, optional
+            An earlier one of the same images, to compare with.
+        pictures : bool
+            False leaves out every image and path.
+
+        Returns
+        -------
+        str
+            HTML.
+        """
         from .report.audit_page import audit_page
 
-        return audit_page(self, self._leading_first(), audit_file, against.compare(self) if against else None)
+        return audit_page(self, self._leading_first(), audit_file, against.compare(self) if against else None, pictures)
 
     def show(self) -> HTML:
         """The page, in a notebook."""
@@ -351,9 +491,16 @@ class Audit:
 
         return in_a_frame(self.page())
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file. It holds small copies of all the images."""
-        write_audit(path, self.records)
+    def save(self, path: str | os.PathLike[str], *, pictures: bool = True) -> None:
+        """Write one file, which holds small copies of all the images.
+
+        Parameters
+        ----------
+        path : str or path
+        pictures : bool
+            False leaves out every image and path. A check or a repair then needs the images again.
+        """
+        write_audit(path, self.records, pictures)
 
     @classmethod
     @plain_torch()
@@ -364,9 +511,27 @@ class Audit:
         *,
         weights: str | os.PathLike[str] | None = None,
         device: str | None = None,
+        image_folder: Folders | None = None,
+        with_model: bool = True,
     ) -> Self:
-        """Open a saved audit. Pass `model` if it was a module of your own, or `weights` if their file has moved."""
-        saved = read_audit(path, model, weights, device)
+        """Open a saved audit.
+
+        Parameters
+        ----------
+        path : str or path
+        model : SplitModel, optional
+            The audited one, if it was a module of your own.
+        weights, image_folder : path, optional
+            Where the audited weights are now, and the folder or folders of the images, if they have moved.
+        device : str, optional
+        with_model : bool
+            False opens it without the audited weights, which is enough for its tables, `check` and `compare`.
+
+        Returns
+        -------
+        Audit
+        """
+        saved = read_audit(path, model, weights, device, image_folder, with_model or model is not None)
         audit = cls(saved.readings.model, **saved.settings)
         audit._fitted = saved
         return audit
@@ -391,12 +556,23 @@ class Audit:
 
     @property
     def _findings(self) -> list[Finding]:
-        found = shortcut_findings(self.readings, self._suspects, self.records.sources, self.least_effect)
+        readings, records = self.readings, self.records
+        found = shortcut_findings(readings, self._suspects, records.sources, self.least_effect)
+        found += [*data_findings(readings, records.copies, records.doubtful), *group_findings(readings, self._suspects)]
         return sorted(found, key=lambda finding: -finding.gravity)
 
     @property
     def _checked(self) -> str:
-        return what_was_checked(self.readings, self._suspects, self.least_effect, not self._findings)
+        is_clear = not shortcut_findings(self.readings, self._suspects, self.records.sources, self.least_effect)
+        return what_was_checked(self.readings, self._suspects, self.least_effect, is_clear)
+
+    @property
+    def _doubt(self) -> str:
+        """Whether the model was loaded as it was trained."""
+        readings, n_outcomes = self.readings, len(self.model.classes.outcomes)
+        return doubt_about_names(readings) or doubt_about_accuracy(
+            readings.labels, readings.predicted, n_outcomes, self.model.preprocessing
+        )
 
     @property
     def _galleries(self) -> list[Gallery]:

@@ -6,9 +6,8 @@ import warnings
 from collections.abc import Sequence
 
 from . import __version__
-from ._commands import audit, explain, repair, reproduce
-
-AUDIT_SUFFIX = audit.AUDIT_SUFFIX
+from ._commands import audit, check, explain, repair, reproduce, why
+from ._commands.inputs import AUDIT_SUFFIX as AUDIT_SUFFIX
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -17,20 +16,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"trance: note: {message}", file=sys.stderr)
-            options.run(options)
+            return options.run(options) or 0
     except (ValueError, OSError) as error:
         print(f"trance: {' '.join(str(error).splitlines())}", file=sys.stderr)
-        return 1
+        return options.trouble
     except KeyboardInterrupt:
         print(f"trance: interrupted; {options.kept}", file=sys.stderr)
         return 130
-    return 0
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="trance", description="Concept explanations of image classifiers.")
     parser.add_argument("--version", action="version", version=__version__)
+    parser.set_defaults(trouble=1)  # the exit status of a command that could not run
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in reproduce, explain, audit, repair:
+    for module in reproduce, explain, why, audit, repair, check:
         module.add_to(commands)
     return parser

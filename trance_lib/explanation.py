@@ -1,17 +1,24 @@
 """One image's explanation."""
 
 import io
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from PIL import Image
 
+from ._utils.torch_state import plain_torch
+from .concepts._tracing import Pass, probe_of
 from .concepts.bottleneck import Bottleneck
 from .concepts.origin import neutral_row
 from .concepts.prototypes import Gallery
 from .concepts.record import Concepts
+from .concepts.selection import concept_number
+from .models import SplitModel
 from .models.activations import Activations, to_maps
 
 if TYPE_CHECKING:
@@ -38,6 +45,8 @@ class Explanation:
     probability: float = float("nan")  # and how likely it finds that
     is_predicted: bool = True  # whether that is the class explained
     sharp_picture: Image.Image | None = None  # `picture` from the original file
+    _sharpen: Callable[[list[int]], list[np.ndarray]] | None = None
+    _sharp: dict[int, np.ndarray] = field(default_factory=dict)
 
     @property
     def similarity(self) -> np.ndarray:
@@ -57,6 +66,40 @@ class Explanation:
     def question(self) -> str:
         """What the explanation answers, which is "why" only of a class that the network predicts."""
         return f"Why “{self.label}”?" if self.is_predicted else f"What speaks for “{self.label}”?"
+
+    def sharp_map(self, concept: int | str) -> np.ndarray:
+        """The pixels that make a concept fire, from one backward pass.
+
+        Parameters
+        ----------
+        concept : int or str
+            Its number or its name.
+
+        Returns
+        -------
+        numpy.ndarray
+            height x width over the network's input, from 0 to 1. If it is 0 throughout, a warning says why.
+
+        Examples
+        --------
+        >>> explanation = explainer.explain(images[0])
+        >>> explanation.sharp_map(explanation.ranking[0]).shape
+        (32, 32)
+        """
+        number = concept_number(concept, self.galleries)
+        if self._sharpen is None:
+            raise ValueError("A sharp map needs the image itself, and only its activations were kept.")
+        (sharp,) = self._sharp_maps([number]).values()
+        if not sharp.any():
+            why = "no pixel raises it" if self.maps[number].max() > 0 else "it is not in this image"
+            warnings.warn(f"The sharp map of {self.galleries[number].label} is empty: {why}.", stacklevel=2)
+        return sharp.copy()
+
+    def _sharp_maps(self, concepts: list[int]) -> dict[int, np.ndarray]:
+        """Several share one forward pass. Empty where the image has gone."""
+        if self._sharpen and (missing := [each for each in concepts if each not in self._sharp]):
+            self._sharp.update(zip(missing, self._sharpen(missing)))
+        return {each: self._sharp[each] for each in concepts if each in self._sharp}
 
     def table(self) -> "pd.DataFrame":
         """A row a concept, in the order of `ranking`."""
@@ -113,4 +156,12 @@ def explain_image(bottleneck: Bottleneck, image: Activations, label: str, concep
         probability=float(probability),
         is_predicted=int(outcome) == model.classes.outcome_of(bottleneck.target),
         sharp_picture=image.photos[0].view() if image.photos[0].origin else None,
+        _sharpen=partial(_sharpened, image.model, image.inputs()[0], concepts) if image.photos[0].origin else None,
     )
+
+
+@plain_torch()
+def _sharpened(model: SplitModel, inputs: torch.Tensor, concepts: Concepts, chosen: list[int]) -> list[np.ndarray]:
+    run, vectors = Pass(model, inputs, [model.layer]), torch.from_numpy(concepts.vectors).to(model.device)
+    probes = (probe_of(concepts.reducer, run.rows(model.layer), each, vectors[each]) for each in chosen)
+    return [run.follow(model.layer, probe)[0] for probe in probes]

@@ -1,4 +1,5 @@
 import shlex
+import sys
 
 import numpy as np
 import pandas as pd
@@ -47,10 +48,18 @@ def test_the_reader_filters_sorts_opens_exports_and_copies_by_keyboard(audit, tm
             page.keyboard.press("Tab"), page.keyboard.press("Enter")
         assert sorted(pd.read_csv(download.value.path()).path) == sorted(audit.carriers(mark).path)
         card.locator("input").press("Space")
-        page.locator("#copy").press("Enter")
+        page.keyboard.press("Tab"), page.keyboard.press("Enter")
         page.get_by_text("Copied").wait_for()
         copied = shlex.split(page.evaluate("navigator.clipboard.readText()"))
-        assert copied == ["trance", "repair", str(saved), "--suspects", str(mark), "--out", "fixed.safetensors"]
+        assert copied[:5] == [sys.executable, "-m", "trance_lib", "repair", str(saved)]
+        assert copied[5:] == [
+            "--fingerprint",
+            audit.records.fingerprint,
+            "--suspects",
+            str(mark),
+            "--out",
+            "fixed.safetensors",
+        ]
 
 
 @needs_chromium
@@ -74,6 +83,8 @@ def test_many_classes_fit_a_dark_phone(tmp_path, n_classes):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(22, 24, 27)"
         assert page.locator("#cards > :not([hidden])").count() == 24
+        first = page.locator(".overview thead th").nth(4).bounding_box()  # three leading suspects, without scrolling
+        assert first["x"] + first["width"] <= 360
         page.locator(".overview").get_by_text(names[17]).click()
         assert page.locator("#cards > :not([hidden])").count() == (audit.suspects["class"] == names[17]).sum()
 

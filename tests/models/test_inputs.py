@@ -230,7 +230,7 @@ class Trap:
 def test_a_file_that_needs_more_than_weights_is_refused_and_runs_nothing(tmp_path):
     state = tuned().state_dict()
     files = {
-        "argparse.Namespace.*state_dict": {"state_dict": state, "args": argparse.Namespace()},
+        "opening that.*state_dict": {"state_dict": state, "args": argparse.Namespace(trap=Trap(tmp_path / "ran"))},
         "could run code": {"state_dict": state, "trap": Trap(tmp_path / "ran")},
         "layer outside the network .state_dict.head.weight": {
             "state_dict": prefixed("body.", state) | {"head.weight": torch.ones(2, 3)}

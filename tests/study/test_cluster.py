@@ -5,13 +5,20 @@ import socket
 import subprocess
 import sys
 import time
+import warnings
 from contextlib import ExitStack
+from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
+import shortcuts
 import toys
 
+import trance_lib as tl
 from trance_lib import cli
+from trance_lib._utils import cluster
+from trance_lib.auditing import scanning
 from trance_lib.study import scheduling
 
 CLASSES = ["n02105412", "n02085620", "n01614925", "n01537544", "n03028079"]
@@ -117,3 +124,36 @@ def test_an_address_where_no_scheduler_listens_is_named(monkeypatch):
 def test_a_scheduler_without_a_study_is_refused(tmp_path, capsys):
     assert cli.main(["reproduce", "--out", str(tmp_path), "--scheduler", "inproc://unused"]) == 1
     assert "choose a profile that has one" in capsys.readouterr().err
+
+
+def test_an_audit_has_the_same_findings_when_one_of_two_workers_is_killed(tmp_path, start, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(toys.__file__).parent))
+    monkeypatch.setattr(scanning, "PART", 4)
+    photos, model = shortcuts.write(tmp_path / "photos"), shortcuts.split(shortcuts.network())
+    address, workers = start_cluster(tmp_path, start, 2)
+    with scheduling.connect(address) as client:
+        client.wait_for_workers(2)
+    add = scanning._Gathered.add
+    with monkeypatch.context() as patch:
+        # The first part is read in this process, and the second comes from a worker.
+        patch.setattr(
+            scanning._Gathered, "add", lambda self, part: ("unreadable" in part and workers[0].kill(), add(self, part))
+        )
+        patch.setattr(scanning, "read_batches", counted := Mock(wraps=scanning.read_batches))
+        spread = tl.Audit(model, n_concepts=6).fit(photos, scheduler=address)
+    alone = tl.Audit(model, n_concepts=6).fit(photos)
+    assert workers[0].wait(10) and counted.call_count == 1 and len(alone.findings)
+    pd.testing.assert_frame_equal(spread.findings, alone.findings)
+    pd.testing.assert_frame_equal(spread.suspects, alone.suspects)
+
+
+def test_a_paused_worker_is_reported(tmp_path, start, monkeypatch):
+    monkeypatch.setattr(cluster, "SECONDS_OF_SILENCE", 0.2)
+    monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE", "0.0001")
+    with scheduling.connect(start_cluster(tmp_path, start, 1)[0]) as client:
+        wait_for(lambda: "paused" in str(client.scheduler_info()["workers"]))
+        with (
+            warnings.catch_warnings(action="error"),
+            pytest.raises(UserWarning, match="paused 1 of 1.*--memory-limit 0"),
+        ):
+            next(cluster.as_they_finish(client, [client.submit(abs, 1)]))

@@ -12,7 +12,8 @@ import trance_lib as tl
 
 CELL = """import toys, trance_lib as tl
 images = tl.load_images("photos")
-tl.Explainer(toys.colour_model(), "aligned-nmf", 3).fit(images, "red").explore(images)"""
+explainer = tl.Explainer(toys.colour_model(), "aligned-nmf", 3).fit(images, "red")
+explainer.explore(images)"""
 DRAWN_PICTURES = "[...document.querySelectorAll('img.widget-image')].filter(image => image.naturalWidth).length"
 
 
@@ -47,12 +48,13 @@ def test_choosing_switching_naming_uploading_and_saving(lab, tmp_path):
         logit = page.locator(".trance-logit")
 
         page.locator(".widget-dropdown select").select_option(label="002.png")
-        expect(logit).to_contain_text(f"{third.logit:.2f} → {third.logit:.2f}")
+        expect(logit).to_contain_text("+0.00 with 0")
+        expect(page.get_by_text(f"{third.contributions[top]:+.2f} to the logit")).to_be_visible()
         pictures = 1 + sum(1 + len(gallery.examples) for gallery in explainer.galleries)
         page.wait_for_function(f"{DRAWN_PICTURES} === {pictures}")
         expect(page.locator(".jupyter-widgets-error-widget")).to_have_count(0)
         page.get_by_label(f"concept {top}").uncheck()
-        expect(logit).to_contain_text(f"→ {third.logit - third.contributions[top]:.2f} with 1 switched off")
+        expect(logit).to_contain_text(f"{-third.contributions[top]:+.2f} with 1 switched off")
         page.get_by_placeholder("name it").first.fill("<i>mine")
 
         def upload(name):
@@ -63,11 +65,23 @@ def test_choosing_switching_naming_uploading_and_saving(lab, tmp_path):
         upload("<b>bad.png")
         expect(page.locator(".widget-html [role=alert]")).to_contain_text("<b>bad.png is damaged")
         upload("large.jpg")
-        expect(logit).to_contain_text(f"{large.logit:.2f} → {large.logit:.2f} with 0")
+        expect(page.get_by_text(f"{large.contributions[large.ranking[0]]:+.2f} to the logit")).to_be_visible()
         upload("new.png")
-        expect(logit).to_contain_text(f"{uploaded.logit:.2f} → {uploaded.logit:.2f} with 0")
+        expect(page.get_by_text(f"{uploaded.contributions[uploaded.ranking[0]]:+.2f} to the logit")).to_be_visible()
         page.get_by_role("button", name="Save with names").click()
         expect(page.get_by_text("Saved to red.trance")).to_be_visible()
+
+        page.locator(".jp-Notebook-footer").click()
+        page.locator(".jp-Notebook .cm-content").last.fill('explainer.fit(images, "red")')
+        page.keyboard.press("Control+Enter")
+        expect(page.get_by_text("has been fitted again")).to_be_visible()
+        page.get_by_role("button", name="Save with names").click()
+        expect(page.get_by_text("red.trance exists already")).to_be_visible()
+        page.get_by_placeholder("name it").first.press_sequentially("typed anew", delay=30)
+        page.get_by_label("File", exact=True).fill("second.trance")
+        page.get_by_role("button", name="Save with names").click()
+        expect(page.get_by_text("Saved to second.trance")).to_be_visible()
+    assert "typed anew" in list(tl.Explainer.load(tmp_path / "second.trance", toys.colour_model()).concepts().name)
     assert tl.Explainer.load(tmp_path / "red.trance", toys.colour_model()).galleries[top].name == "<i>mine"
 
 
@@ -99,11 +113,12 @@ def test_a_concept_that_is_off_stays_off_and_in_sight(model, fit):
 def test_after_a_new_fit_no_name_lands_on_the_wrong_concept(model, fit, held):
     explainer = tl.Explainer(model, "aligned-nmf", 4).fit(fit, "red")
     explorer = explainer.explore(fit[:2])
+    old_name = controls(explorer)[0][1]
     explainer.fit(held, "blue")
-    controls(explorer)[0][1].value = "meant for the old one"
+    old_name.value = "meant for the old one"
     assert not any(gallery.name for gallery in explainer.galleries) and "fitted again" in explorer.message.value
     assert list(controls(explorer)) == list(explainer.explain(fit[0]).ranking) and explorer.path.value == "blue.trance"
-    assert f"blue</b>: {fit.logits[0, 2]:.2f}" in explorer.prediction.value
+    assert "logit of <b>blue</b>" in explorer.prediction.value
 
 
 def test_no_file_is_replaced_unasked(tmp_path, monkeypatch, model, fit):

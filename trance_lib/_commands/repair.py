@@ -7,8 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .audit import AUDIT_SUFFIX
-from .inputs import say
+from .inputs import add_saved_audit, audit_from, model_from, say, suspects_from
 
 if TYPE_CHECKING:
     from ..models import SplitModel
@@ -19,13 +18,14 @@ def add_to(commands: Any) -> None:
     about = "write weights that ignore the chosen suspects of a saved audit, unless that does harm"
     command = commands.add_parser("repair", help=about, description=about)
     add = command.add_argument
-    add("audit_file", type=Path, metavar="AUDIT_FILE", help="what trance audit saved, ending in .audit")
+    add_saved_audit(command)
     add("--suspects", nargs="+", action="extend", required=True, metavar="N", help="their numbers or names")
     add("--method", choices=["head", "tune"], help="change the last layer (the default), or train on edited images")
     add("--start", metavar="FILE_OR_NAME", help="the weights to tune from (default: the model's pretrained ones)")
     add("--epochs", type=int, metavar="N", help="of tuning, at most (default: 4)")
     add("--learning-rate", type=float, metavar="RATE", help="of tuning (default: 1e-4, or 3e-5 for a transformer)")
     add("--force", action="store_true", help="write the weights even if the repair harms")
+    add("--model", help="the audited one again, if it was file.py:function or its folder has moved")
     add("--weights", type=Path, metavar="FILE", help="the audited weights, if they have moved")
     add("--device", help="such as cpu or cuda:1 (default: CUDA when present)")
     add("--out", type=Path, default=Path("fixed.safetensors"), metavar="FILE", help="default: fixed.safetensors")
@@ -33,16 +33,15 @@ def add_to(commands: Any) -> None:
 
 
 def _repair(options: argparse.Namespace) -> None:
-    from ..audit import Audit, _check_repair_settings
+    from ..audit import _check_repair_settings
     from ..models.saving import checked_weights_file
 
     method = options.method or ("tune" if options.start else "head")
     _check_repair_settings(method, options.start, options.epochs, options.learning_rate)
     out = checked_weights_file(options.out)
-    if options.audit_file.suffix.lower() in (".html", ".htm"):
-        raise ValueError(f"That is the page: give the saved audit, {options.audit_file.with_suffix(AUDIT_SUFFIX)}.")
-    audit = Audit.load(options.audit_file, device=options.device, weights=options.weights)
-    suspects = audit._numbers([int(each) if each.isdecimal() else each for each in options.suspects])
+    model = options.model and model_from(options, audit_from(options, with_model=False).model.options, announce=False)
+    audit = audit_from(options, model=model, weights=options.weights)
+    suspects = audit._numbers(suspects_from(options))
     start = _start(options.start, audit.model) if method == "tune" else None
     read = [
         options.audit_file,
@@ -73,7 +72,9 @@ def _start(given: str | None, audited: "SplitModel") -> "Path | SplitModel | Non
         is_file = Path(given).expanduser().is_file() or Path(given).suffix.lower() in (*SUFFIXES, ".ckpt", ".bin")
         return Path(given).expanduser() if is_file else load_model(given, device="cpu")
     try:
-        pretrained = load_model(audited.made_from.get("model") or audited.architecture, device="cpu")
+        pretrained = load_model(
+            audited.made_from.get("model") or audited.architecture, device="cpu", preprocessing=audited._settings
+        )
     except (OSError, ValueError) as error:
         say(f"Tuning starts from the audited weights, which cures less. Give --start for others. {error}")
         return None

@@ -67,6 +67,7 @@ RENAMED = {
     },
     "experiments.trial": {"Trial": "experiments.trial:HeldOutTrial"},
     "explainer": {"MAX_NAME_LENGTH": "_holder:MAX_NAME_LENGTH"},
+    "images.tables": {"MAX_BYTES": "images.table_files:MAX_BYTES", "SUFFIXES": "images.table_files:SUFFIXES"},
     "importance": {"Evidence": "_compat.concepts:Evidence"},
     "importance.inputs": {"Evidence": "_compat.concepts:Evidence"},
     "models.activations": {"THUMBNAIL_SIZE": "models.photos:THUMBNAIL_SIZE"},

@@ -10,11 +10,11 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 
 
-def progress(items: Iterable[Item], description: str) -> Iterable[Item]:
+def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
     """The items, with a bar once they have taken a second. It leaves nothing behind, however the loop ends."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     place = {"file": _CellLine(), "position": 0, "ncols": 80, "mininterval": 0.3} if hasattr(shell, "kernel") else {}
-    return tqdm(items, desc=description, leave=False, delay=1, disable=bool(os.environ.get("TRANCE_QUIET")), **place)
+    return tqdm(items, description, total, leave=False, delay=1, disable=bool(os.environ.get("TRANCE_QUIET")), **place)
 
 
 class _CellLine:

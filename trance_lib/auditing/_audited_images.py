@@ -1,7 +1,7 @@
 """The images of an audit, and the way back to their pixels. They know no model."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from PIL import Image
@@ -10,6 +10,8 @@ from torch import Tensor
 from ..images import ImageSet
 from ..images.sources import Source
 from ..models.preprocessing import Preprocessing
+
+_SAY_WHERE = "say where they are, with image_folder= as it loads or with --image-folder"
 
 
 @dataclass(eq=False)
@@ -22,6 +24,9 @@ class AuditedImages:
     held: np.ndarray
     class_names: list[str]  # the model's outcomes
     digests: list[str]  # a file of version 1 has none
+    split: str = ""  # which images are for what, in a sentence
+    is_drawn: bool = False  # whether the held-out ones are our choice
+    groups: dict[str, list[str]] = field(default_factory=dict)  # by column, such as each image's hospital
 
     @property
     def paths(self) -> list[str | None]:
@@ -39,12 +44,25 @@ class AuditedImages:
         path = None if self.sources is None else self.sources.sources[image].path
         return f"image {image}" if path is None else path.name
 
-    def source(self, image: int) -> Source:
-        """It must still be the picture that was audited."""
+    @property
+    def has_pictures(self) -> bool:
+        """False for an audit that was saved without them."""
+        return not self.thumbnails or bool(self.thumbnails[0])
+
+    def require_sources(self) -> None:
+        """Say why the images cannot be read again, if they cannot."""
+        if self.sources is None and not self.has_pictures:
+            raise OSError(f"This audit was saved without pictures or paths, and needs its images again: {_SAY_WHERE}.")
         if self.sources is None:
             raise OSError("This audit was saved from images in memory, so it cannot read them again: fit it anew.")
-        source = self.sources.sources[image]
-        if self.digests and source.path and source.path.exists() and digest_of(source) != self.digests[image]:
+
+    def source(self, image: int) -> Source:
+        """It must still be the picture that was audited."""
+        self.require_sources()
+        source = self.sources.sources[image]  # type: ignore[union-attr]
+        if source.path and not source.path.exists():
+            raise FileNotFoundError(f"There is no image at {source.path} any more: {_SAY_WHERE}.")
+        if self.digests and source.path and digest_of(source) != self.digests[image]:
             raise self.changed(image)
         return source
 
@@ -59,4 +77,5 @@ class AuditedImages:
 
 def digest_of(source: Source) -> str:
     """Equal for copies of one image."""
-    return hashlib.sha256(repr(source.digest()).encode()).hexdigest()[:16]
+    digest = source.digest()
+    return hashlib.sha256(repr(id(source) if digest is source else digest).encode()).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """A class's background: finding it at the rim of its pictures, and telling it from the subject."""
 
+import hashlib
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Self
@@ -46,7 +47,7 @@ class Subjects:
 
     direction: np.ndarray
     offset: float
-    _scores: dict[int, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+    _scores: dict[bytes, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, pictures: list[Image.Image]) -> Self:
@@ -63,7 +64,7 @@ class Subjects:
     def mask(self, picture: Image.Image) -> np.ndarray:
         """height x width: true on the subject."""
         shown = _as_shown(picture)
-        if (key := hash(shown)) not in self._scores:
+        if (key := hashlib.sha1(shown).digest()) not in self._scores:
             self._scores[key] = (_tokens(shown)[0] @ self.direction + self.offset).reshape(CELLS, CELLS).astype("f")
         scores = self._scores[key]
         level = np.clip(0, *np.quantile(scores, [1 - MOST_SUBJECT, 1 - LEAST_SUBJECT]))

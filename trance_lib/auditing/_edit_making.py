@@ -1,5 +1,9 @@
 """Where a suspect lies in a picture, and its edit, made from the audit's images."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 import torch
 from PIL import Image
@@ -11,7 +15,7 @@ from ._backgrounds import Subjects
 from ._edits import MOST_SIDE, Donor, Edit, Paste, Swap, filled_in, patch_of
 from ._finder import Finder
 from ._growing import MarkDetector, outlines
-from ._originals import picture_of
+from ._originals import Framing, picture_of
 from ._scan import Scan
 from .labelled import in_turns
 from .pixel_tests import DONORS, EVERYWHERE, NO_PLACE
@@ -21,6 +25,9 @@ from .suspects import BACKGROUND, MARK, OWN_EDIT, Suspect
 MARK_MARGIN = 0.022  # of the picture's side
 BACKDROPS, SPARE_BACKDROPS, BACKDROP_SIDE = 24, 8, 224
 SUBJECT_PICTURES = 32
+
+Pictures = Callable[[int], Image.Image]
+Origins = tuple[tuple[int, int | None], ...]
 
 
 class NoEdit(ValueError):
@@ -98,40 +105,47 @@ def edit_of(readings: Scan, suspect: Suspect, seed: int) -> Edit:
     spare = carriers[count:][~readings.held[carriers[count:]]][:most_spare]
     images = np.concatenate([carriers[:count], spare])
     if suspect.kind == BACKGROUND:
-        donors = _backdrops(readings, images, fitting[(~carried & ~own)[fitting]])
-        suspect.edit = Swap(donors[:count], donors[count:], subjects_of(readings))
-    else:
-        donors = _patches(readings, suspect, images, fitting[(~carried & own)[fitting]])
-        suspect.edit = Paste(donors[:count], donors[count:], readings.framing)
-    return suspect.edit
-
-
-def _patches(readings: Scan, suspect: Suspect, images: np.ndarray, plain: np.ndarray) -> tuple[Donor, ...]:
-    """The control comes from the same class, since what lies around a mark is pasted with it."""
+        if not len(others := fitting[(~carried & ~own)[fitting]]):
+            raise NoEdit("No image of another class has another background.")
+        origins: Origins = tuple(zip(images.tolist(), np.resize(others, len(images)).tolist()))
+        suspect.edit = swap_from(partial(_picture, readings), origins, count, subjects_of(readings))
+        return suspect.edit
     regions = regions_among(readings, suspect, images)
     if np.median(regions.mean((1, 2))) > (0.8 if suspect.kind == MARK else EVERYWHERE):
         raise NoEdit("It lies all over the picture, with no place to cut out.")
+    # The control comes from the same class, since what lies around a mark is pasted with it. But among a few images
+    # that seem to lack it, most are carriers that were missed.
+    plain = fitting[(~carried & own)[fitting]]
+    controls = np.resize(plain, len(images)).tolist() if len(plain) >= DONORS // 2 else [None] * len(images)
+    origins = tuple(zip(images.tolist(), controls))
+    suspect.edit = paste_from(partial(_picture, readings), origins, count, regions, readings.framing)
+    return suspect.edit
+
+
+def paste_from(pictures: Pictures, origins: Origins, count: int, regions: np.ndarray, framing: Framing) -> Paste:
+    """The first `count` are the donors, and the rest are spare."""
 
     def view(image: int) -> Image.Image:
-        return readings.framing.view(_picture(readings, image), MOST_SIDE)
+        return framing.view(pictures(image), MOST_SIDE)
 
-    # Among a few images that seem to lack it, most are carriers that were missed.
-    controls = map(view, np.resize(plain, len(images))) if len(plain) >= DONORS // 2 else [None] * len(images)
-    return tuple(map(patch_of, map(view, images), regions, controls))
+    donors = tuple(
+        patch_of(view(own), region, None if plain is None else view(plain))
+        for (own, plain), region in zip(origins, regions)
+    )
+    return Paste(donors[:count], donors[count:], framing, origins=origins)
 
 
-def _backdrops(readings: Scan, images: np.ndarray, others: np.ndarray) -> tuple[Donor, ...]:
+def swap_from(pictures: Pictures, origins: Origins, count: int, subjects: Subjects) -> Swap:
+    """As `paste_from`."""
     from scipy.ndimage import maximum_filter
 
-    if not len(others):
-        raise NoEdit("No image of another class has another background.")
-
-    def backdrop(image: int) -> bytes:
-        picture, size = _picture(readings, image), (BACKDROP_SIDE, BACKDROP_SIDE)
-        subject = Image.fromarray(subjects_of(readings).mask(picture)).resize(size)
+    def backdrop(image: Any) -> bytes:
+        picture, size = pictures(image), (BACKDROP_SIDE, BACKDROP_SIDE)
+        subject = Image.fromarray(subjects.mask(picture)).resize(size)
         return packed(filled_in(picture.resize(size), maximum_filter(subject, BACKDROP_SIDE // 12)))
 
-    return tuple(Donor(backdrop(own), backdrop(other)) for own, other in zip(images, np.resize(others, len(images))))
+    donors = tuple(Donor(backdrop(own), backdrop(other)) for own, other in origins)
+    return Swap(donors[:count], donors[count:], subjects, origins=origins)
 
 
 def _picture(readings: Scan, image: int) -> Image.Image:

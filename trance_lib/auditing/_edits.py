@@ -4,7 +4,7 @@ An edit takes and gives RGB pictures of any size, and knows no classifier. `turn
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -89,6 +89,8 @@ class Donor(NamedTuple):
 class _FromDonors(Edit):
     donors: tuple[Donor, ...]
     spare: tuple[Donor, ...]
+    # For the donors and then the spare ones: the images that each was cut from, so that a file need hold no pixel.
+    origins: tuple[tuple[int, int | None], ...] = field(default=(), kw_only=True)
     can_hide: ClassVar[bool] = True
 
     def for_training(self) -> Self:

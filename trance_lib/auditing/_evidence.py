@@ -14,7 +14,7 @@ from ..models import SplitModel
 from ._evaluation import Classifier
 from ._originals import input_of
 from ._scan import Scan
-from ._verdict import HIDDEN, LEAST_IN_A_GROUP, OTHER_CLASSES, PASTED, WITH, WITHOUT, Group
+from ._verdict import HIDDEN, LEAST_IN_A_GROUP, OTHER_CLASSES, PASTED, WITH, WITHOUT, Group, _shift
 from .pixel_tests import LEAST_IMAGES, Change, PixelTest
 from .refitting import Head
 from .suspects import Suspect
@@ -80,6 +80,18 @@ def unmeasured_groups(groups: list[Group]) -> Iterator[str]:
                 f"Hardly any held-out image of another class carries suspect {number}, and it was not added to any: "
                 f"hold out {LEAST_IN_A_GROUP} or more such images, which are those that it misleads most."
             )
+
+
+def known_groups_that_fell(readings: Scan, after: np.ndarray) -> Iterator[str]:
+    """For each of the user's columns whose weakest group is surely weaker now."""
+    held = np.flatnonzero(readings.held)
+    was, now = (answers == readings.labels for answers in (readings.predicted, after))
+    for name, cells in readings.data.groups.items():
+        members = pd.Series(held).groupby([np.array(cells)[held], readings.labels[held]])
+        large = [own.to_numpy() for _, own in members if len(own) >= LEAST_IN_A_GROUP]
+        groups = [Group(0, "", WITH, own, was[own], now[own], now[own]) for own in large]
+        if groups and (shift := _shift(f"By “{name}”, the worst group", groups)).high < 0:
+            yield f"{shift}."
 
 
 @torch.no_grad()

@@ -8,13 +8,22 @@ from .._utils.messages import listed
 from ._scan import Scan
 from ._shortcuts import LEAST_SIDE, is_too_small
 from ._sources import Source
-from .pixel_tests import INCONCLUSIVE, NOT_RELIED_ON, NOT_TESTED, RELIED_ON, Change, PixelTest
+from .pixel_tests import INCONCLUSIVE, MOST_PASSES, NOT_RELIED_ON, NOT_TESTED, RELIED_ON, Change, PixelTest
 from .suspects import BACKGROUND, LOOK, MARK, OWN_EDIT, Suspect
 
 SOURCE = "source"
 UNTESTED = PixelTest(note="It lay outside the budget of the tests on pixels.")
 LARGE = 0.2  # every photograph has a background: it is a finding only if it changes this share of the answers
 LEAST_EXCEPTIONS = 3
+
+
+class Concerned(NamedTuple):
+    """An image that a finding is about."""
+
+    image: int
+    note: str = ""
+    copy: int | None = None  # among the audit's images
+    copy_path: str | None = None
 
 
 class Finding(NamedTuple):
@@ -25,6 +34,7 @@ class Finding(NamedTuple):
     suspect: int | None
     text: str
     gravity: float
+    images: tuple[Concerned, ...] = ()  # where it has no suspect, whose carriers they would be
 
 
 def shortcut_findings(
@@ -41,12 +51,14 @@ def shortcut_findings(
             text = f"{_what(readings, suspect)} {_evidence(readings, suspect, test, least_effect)}"
             gravity = _gravity(suspect, verdict, harm, _lead(readings, suspect))
             findings.append(Finding(suspect.kind, suspect.label, number, text, gravity))
-    findings += [Finding(SOURCE, each.label, None, _about_a_source(readings, each), 6) for each in sources]
+    for source in sources:
+        images = tuple(map(Concerned, np.flatnonzero(readings.labels == source.label).tolist()))
+        findings.append(Finding(SOURCE, source.label, None, _about_a_source(readings, source), 6, images))
     return findings
 
 
 def what_was_checked(readings: Scan, suspects: list[Suspect], least_effect: float, is_clear: bool) -> str:
-    """And what was not. `is_clear` says that there is no finding."""
+    """And what was not. `is_clear` says that no shortcut is among the findings."""
     if not readings.measurements.size:
         return "This audit is of an earlier release, which sought no looks, sources or backgrounds: fit it anew."
     verdicts = [(each.test or UNTESTED).verdict(least_effect) for each in suspects]
@@ -60,9 +72,20 @@ def what_was_checked(readings: Scan, suspects: list[Suspect], least_effect: floa
         backgrounds = "So were backgrounds."
     return (
         f"{'No shortcut was found. ' * is_clear}Marks, looks and sources were sought in every class. {backgrounds} "
-        f"{verdicts.count(NOT_TESTED)} of {len(suspects)} suspects were not tested on pixels, and a rare or faint mark "
-        "may have been missed."
+        f"{how_much_was_tested(suspects, least_effect)} A rare or faint mark may have been missed."
     )
+
+
+def how_much_was_tested(suspects: list[Suspect], least_effect: float) -> str:
+    """And what budget would test the rest of those that matter."""
+    untested = [each for each in suspects if (each.test or UNTESTED).verdict(least_effect) == NOT_TESTED]
+    skipped = sum(each.test is None and each.kind in (MARK, LOOK, BACKGROUND) for each in untested)
+    count = "None of the" if len(untested) == len(suspects) else f"{len(suspects) - len(untested)} of the"
+    sentence = f"{count} {len(suspects)} suspects had a test on pixels."
+    if not skipped:
+        return f"{sentence} The budget left out none that could be a shortcut."
+    enough = skipped * MOST_PASSES + sum(each.test.passes for each in suspects if each.test)
+    return f"{sentence} The budget left out {skipped} that could be shortcuts: --budget {enough} would test them."
 
 
 def _gravity(suspect: Suspect, verdict: str, harm: float, lead: float) -> float:

@@ -96,11 +96,25 @@ def spend_budget(readings: Scan, suspects: list[Suspect], seed: int, least_effec
     parts = {each.label: each for each in reversed(suspects) if each.kind == PART}.values()
     queue = [each for each in suspects if each.kind != PART or each in parts]
     queue.sort(key=lambda each: ({BACKGROUND: 1, PART: 2}.get(each.kind, 0), -each.separation))
-    for suspect in progress(queue, "Tests on pixels"):
-        has_nothing_to_try = suspect.kind in (APPEARANCE, LOOK) and suspect.edit is None
-        if has_nothing_to_try or budget >= LEAST_PASSES:
-            suspect.test = run_pixel_test(readings, suspect, seed, least_effect, budget)
-            budget -= suspect.test.passes
+    for suspect in (each for each in queue if each.kind in (APPEARANCE, LOOK) and each.edit is None):
+        suspect.test = run_pixel_test(readings, suspect, seed)  # there is nothing to try, and its note says why
+    queue, shared = (
+        [each for each in queue if each.test is None],
+        (readings._to_send(readings.workers), seed, least_effect),
+    )
+    while queue and budget >= LEAST_PASSES:
+        # So many get their full allowance whatever the others spend, and can run side by side.
+        count = max(budget // MOST_PASSES, 1)
+        wave, queue = queue[:count], queue[count:]
+        results = readings.workers.run(_tested, shared, [(each, min(budget, MOST_PASSES)) for each in wave])
+        for i, (test, edit) in progress(results, "Tests on pixels", len(wave)):
+            wave[i].test, wave[i].edit, budget = test, edit, budget - test.passes
+            readings.finder.subjects = edit.subjects if isinstance(edit, Swap) else readings.finder.subjects
+
+
+def _tested(shared: tuple[Scan, int, float], job: tuple[Suspect, int]) -> tuple[PixelTest, Edit | None]:
+    (readings, seed, least_effect), (suspect, budget) = shared, job
+    return run_pixel_test(readings, suspect, seed, least_effect, budget), suspect.edit
 
 
 def _hidden(

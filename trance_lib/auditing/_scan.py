@@ -1,9 +1,9 @@
 """What a finder has read in a set of images: a few numbers of each."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ from ..models.photos import Origin, Photo
 from ._audited_images import AuditedImages
 from ._finder import PIXELS, Finder
 from ._originals import Framing
+from ._workers import Workers
 from .detectors import Detectors
 
 
@@ -55,6 +56,7 @@ class Scan:
     clearest: list[Clearest]
     galleries: dict[int, Gallery] = field(default_factory=dict)  # of the concepts that have been shown
     early: EarlyGrids = field(default_factory=EarlyGrids, repr=False)
+    workers: Workers = field(default_factory=Workers, repr=False)  # while it is being fitted
 
     @property
     def model(self) -> SplitModel:
@@ -124,7 +126,14 @@ class Scan:
             elif all(layer in own for own in kept for layer in layers):
                 yield some, {layer: torch.stack([own[layer] for own in kept]).to(device).float() for layer in layers}
             else:
-                yield some, self.finder.grids(self.inputs(some), layers)
+                grids = self.finder.grids(self.inputs(some), layers)
+                could_be_kept = set(layers) <= set(
+                    self.finder.early_layers
+                )  # no result may depend on whether they were
+                yield (
+                    some,
+                    {layer: grid.bfloat16().float() for layer, grid in grids.items()} if could_be_kept else grids,
+                )
 
     def gallery(self, concept: int) -> Gallery:
         """Close-ups of a concept, cut from the original files while those are there."""
@@ -145,7 +154,7 @@ class Scan:
 
     def thumbnail(self, image: int) -> Image.Image:
         """What the network saw, small."""
-        return unpacked(self.data.thumbnails[image])
+        return unpacked(self.data.thumbnails[image]) if self.data.has_pictures else Image.new("RGB", (112, 112), "grey")
 
     @cached_property
     def _view(self) -> Callable[[int], Image.Image]:
@@ -154,7 +163,16 @@ class Scan:
     def release(self) -> None:
         """Let go of what only speeds up a fit."""
         self.early.clear()
+        self.workers = Workers()
         vars(self).pop("_view", None)
+
+    def _to_send(self, workers: Workers) -> "Scan":
+        """A cluster gets no more than it takes to read the images again, and to test a suspect."""
+        if workers.client is None:
+            return self
+        none: Any = {name: getattr(self, name)[:1] for name in ("features", "measurements", "peaks", "clearest")}
+        data = replace(self.data, thumbnails=[], groups={})
+        return replace(self, data=data, galleries={}, early=EarlyGrids(), workers=Workers(), **none)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_view"}

@@ -13,8 +13,9 @@ from torch.nn import functional as F
 
 from .._utils.progress import progress
 from ..models import SplitModel
+from ..models._hugging_face import as_in_memory
 from ..models.probabilities import log_probabilities
-from ..models.weights import _flattened, _own_part, read_checkpoint
+from ..models.weights import _own_part, read_checkpoint
 from ._augmentation import Augmentation
 from ._evaluation import Classifier
 from ._last_layer import head_of, set_head
@@ -43,15 +44,16 @@ def started_from(readings: Scan, start: Start | None) -> nn.Module:
     if not isinstance(start, nn.Module | Mapping | str | os.PathLike):
         raise ValueError(f"start is a module, a state dict or a file of weights, not {type(start).__name__}.")
     own, last = network.state_dict(), f"{readings.finder.last_layer}."
-    given = dict(_flattened(start.state_dict() if isinstance(start, nn.Module) else read_checkpoint(start)))
-    state = _own_part(given, set(own), "start")
+    given = start.state_dict() if isinstance(start, nn.Module) else read_checkpoint(start)
+    state = as_in_memory(network, _own_part(given, network, "start", False, []))
     state = {name: value for name, value in state.items() if name in own and value.shape == own[name].shape}
     body = {name: value.numel() for name, value in own.items() if not name.startswith(last)}
     if sum(body[name] for name in body if name in state) < LEAST_SHARED * sum(body.values()):
         raise ValueError(f"start does not fit {readings.model.architecture}: give weights of the same architecture.")
     if len(readings.classes) < len(readings.data.class_names) and f"{last}weight" not in state:
         raise ValueError("start has other classes, and some of the model's have no images to learn from: add those.")
-    network.load_state_dict(state, strict=False)
+    own.update(state)
+    network.load_state_dict(own)
     return network
 
 

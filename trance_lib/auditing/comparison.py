@@ -1,5 +1,6 @@
 """Two models on the same images: which concepts they share, and what only one of them relies on."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -9,6 +10,7 @@ import pandas as pd
 from ..concepts.prototypes import Gallery
 from ._proof import run_pixel_test
 from ._scan import Scan
+from .labelled import Labelled
 from .pixel_tests import NOT_RELIED_ON, NOT_TESTED, RELIED_ON
 from .suspects import Suspect, ranks_in_class, suspect_of, within_classes
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 LEAST_CORRELATION = 0.6
 LEADING = 3  # suspects of each class are compared, besides all that are relied on
 NO_MATCH = "no such concept"
+_OTHER_IMAGES = "Two audits are compared image by image: fit both on the same images, with the same labels."
 SIDES = ("first", "second")
 
 
@@ -63,9 +66,9 @@ def compare(first: Side, second: Side, least_effect: float, seed: int) -> Compar
             if match:
                 done.add((there, label, match.concept))
                 if verdicts[here] == RELIED_ON and match.test is None:
-                    verdicts[there] = run_pixel_test(sides[there].readings, match, seed, least_effect).verdict(
-                        least_effect
-                    )
+                    with suppress(OSError):  # its weights or its images may have gone
+                        test = run_pixel_test(sides[there].readings, match, seed, least_effect)
+                        verdicts[there] = test.verdict(least_effect)
             pair = {here: suspect, there: match}
             row: dict[str, object] = {"class": sides[here].readings.class_name(suspect.label)}
             for i, name in enumerate(SIDES):
@@ -88,13 +91,32 @@ def compare(first: Side, second: Side, least_effect: float, seed: int) -> Compar
 def _require_same_images(first: Scan, second: Scan) -> None:
     names = [[side.data.name(i) for i in range(len(side.labels))] for side in (first, second)]
     pairs = set(zip(first.labels.tolist(), second.labels.tolist()))
-    if names[0] != names[1] or not len(pairs) == len(first.classes) == len(second.classes):
-        raise ValueError("Two audits are compared image by image: fit both on the same images, with the same labels.")
+    by_content = bool(first.data.digests and second.data.digests) and len(names[0]) == len(names[1])
+    if not (by_content or names[0] == names[1]) or not len(pairs) == len(first.classes) == len(second.classes):
+        raise ValueError(_OTHER_IMAGES)
     for name, one, other in zip(names[0], first.data.digests, second.data.digests):
         if one != other:
             raise ValueError(
                 f"{name} is another picture in the one audit than in the other: fit both on the same images."
             )
+
+
+def _require_comparable(earlier: Scan, given: Labelled) -> None:
+    """Before a fit, which will leave out the files that cannot be read."""
+    assert given.digests is not None
+    names = [source.path.name if source.path else "" for source in given.images.sources]
+    now = given.digests.tolist() if earlier.data.digests else names
+    then = earlier.data.digests or list(map(earlier.data.name, range(len(earlier.labels))))
+    is_known = np.isin(now, then)
+    pairs = set(zip(earlier.labels.tolist(), given.labels[is_known].tolist()))
+    if np.array(now)[is_known].tolist() != then or len(pairs) != len(earlier.classes):
+        raise ValueError(_OTHER_IMAGES)
+    for image in np.flatnonzero(~is_known):
+        try:
+            given.images[image]
+        except (OSError, ValueError):
+            continue
+        raise ValueError(f"{names[image]} is not in the earlier audit. {_OTHER_IMAGES}")
 
 
 def _unit_columns(values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The images of an audit: their classes, and which of them are held out."""
 
+import warnings
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -7,10 +8,23 @@ import numpy as np
 
 from .._utils.messages import listed
 from ..images import ImageSet, Label, load_images
+from ..images.sources import Source
+from ..images.splits import Split, doubt_about_split, implied_split, with_held_out
 from ..models import Activations, Classes
+from ._audited_images import digest_of
 
 HELD_SHARE = 0.3
 LEAST_IMAGES = 8  # of a class
+MAX_IMAGES, MAX_CLASSES = 2_000_000, 5000
+
+
+class _Dropped(NamedTuple):
+    """An exact copy that matters: it was to be held out, or has another label."""
+
+    original: Source
+    copy: Source
+    label: int
+    leaks: bool
 
 
 class Labelled(NamedTuple):
@@ -19,26 +33,64 @@ class Labelled(NamedTuple):
     images: ImageSet
     labels: np.ndarray  # among `classes.outcomes`
     held: np.ndarray
+    digests: np.ndarray | None = None
+    split: str = ""  # which images are for what, in a sentence
+    is_drawn: bool = False  # whether the held-out ones are our choice
+    copies: tuple[_Dropped, ...] = ()
+
+    def _only(self, chosen: np.ndarray) -> "Labelled":
+        digests = None if self.digests is None else self.digests[chosen]
+        return self._replace(
+            images=self.images[chosen], labels=self.labels[chosen], held=self.held[chosen], digests=digests
+        )
 
 
 def labelled_images(classes: Classes, given: Any, held_out: Any, seed: int, left_out: dict[str, str]) -> Labelled:
-    """Without `held_out`, three in ten of each class are. What cannot be used is noted in `left_out`."""
+    """Without `held_out` or a split of their own, three in ten of each class are held out.
+
+    What cannot be used is noted in `left_out`.
+    """
     if isinstance(given, Activations) or isinstance(held_out, Activations):
         raise ValueError("An audit looks at several layers, so it takes the images and not one layer's activations.")
-    fitting, apart = load_images(given), ImageSet([]) if held_out is None else load_images(held_out)
-    everything = fitting + apart
-    images = everything.distinct()
-    if len(images) < len(everything):
-        left_out["copies"] = f"{len(everything) - len(images)} copies of other images."
+    images = load_images(given)
+    _require_within(len(images), MAX_IMAGES, "images")
+    split = implied_split(images) if held_out is None else with_held_out(images, load_images(held_out))
+    images, held, sentence = split or Split(images, np.zeros(len(images), bool), "")
+    _require_within(len(images), MAX_IMAGES, "images")
     labels = _outcomes(classes, [source.label for source in images.sources], left_out)
-    if held_out is None:
-        held = _drawn(labels, seed)
-    else:
-        own = set(fitting.sources)
-        held = np.array([source not in own for source in images.sources])
-    labels = _without_small_classes(classes, labels, held, left_out)
-    usable = np.flatnonzero(labels >= 0)
-    return Labelled(images[usable], labels[usable], held[usable])
+    _require_within(len(np.unique(labels[labels >= 0])), MAX_CLASSES, "classes")
+
+    found = _without_copies(Labelled(images, labels, held, None, sentence), left_out)
+    if not found.held.any():
+        held = _drawn(found.labels, seed)
+        why = "No image that was set apart is new, so three" if split else "Three"
+        sentence = f"{why} in ten of each class's images were drawn to be held out, and the rest were searched."
+        found = found._replace(held=held, split=sentence, is_drawn=True)
+    labels = _without_small_classes(classes, found.labels, found.held, left_out)
+    found = found._only(np.flatnonzero(labels >= 0))
+    if doubt := doubt_about_split([classes.outcomes[label] for label in found.labels], found.held):
+        warnings.warn(doubt, stacklevel=4)
+        return found._replace(split=f"{found.split} {doubt}")
+    return found
+
+
+def _require_within(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise ValueError(f"There are {count:,} {what}, past an audit's limit of {limit:,}: audit a part at a time.")
+
+
+def _without_copies(given: Labelled, left_out: dict[str, str]) -> Labelled:
+    """Of each image's copies, one stays: with a label if any has one, and not held out if any is not."""
+    sources, labels, held = given.images.sources, given.labels, given.held
+    digests, firsts, dropped = np.array(list(map(digest_of, sources))), dict[str, int](), []
+    for image in np.lexsort((held, labels < 0)).tolist():
+        first = firsts.setdefault(digests[image], image)
+        leaks = bool(held[image] and not held[first])
+        if labels[image] >= 0 and (leaks or labels[image] != labels[first]):
+            dropped.append(_Dropped(sources[first], sources[image], int(labels[image]), leaks))
+    if len(firsts) < len(sources):
+        left_out["copies"] = f"{len(sources) - len(firsts)} copies of other images."
+    return given._replace(digests=digests, copies=tuple(dropped))._only(np.array(sorted(firsts.values()), int))
 
 
 def _without_small_classes(

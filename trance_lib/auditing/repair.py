@@ -19,7 +19,16 @@ from ..models.saving import save_weights
 from ._augmentation import Augmentation
 from ._edit_making import NoEdit, edit_of
 from ._evaluation import Classifier
-from ._evidence import HEADS, NewAnswers, groups_of, table_of, unmeasured_groups, unrelated_photographs_changed
+from ._evidence import (
+    HEADS,
+    NewAnswers,
+    groups_of,
+    known_groups_that_fell,
+    table_of,
+    unmeasured_groups,
+    unrelated_photographs_changed,
+)
+from ._groups import accuracy_by_group, weakest_as_text
 from ._last_layer import head_of, set_head
 from ._originals import input_of
 from ._proof import cases_again, run_pixel_test
@@ -64,6 +73,8 @@ class Repair:
     verdict : {"helps", "harms", "unclear"}
     summary : str
         The verdict in a sentence, with its figures.
+    groups : pandas.DataFrame
+        Held-out accuracy before and after, by the audit's `groups` and by class.
     """
 
     module: nn.Module
@@ -72,6 +83,7 @@ class Repair:
     original: SplitModel = field(repr=False)
     verdict: str = UNCLEAR
     summary: str = "Whether the repair helps was not measured."
+    groups: pd.DataFrame = field(default_factory=pd.DataFrame)
     _inputs: list[Path] = field(default_factory=list)  # files that were read for it, beside the model's
 
     @property
@@ -87,7 +99,13 @@ class Repair:
         return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the module's state dict as .safetensors, .pt or .pth. It loads without trance_lib."""
+        """Write the weights, with the keys and the precision of the originals. They load without trance_lib.
+
+        Parameters
+        ----------
+        path : str or path
+            .safetensors, .pt or .pth for the network alone; .ckpt or .tar for a copy of the checkpoint that it came in.
+        """
         save_weights(self.module, self.original, path, self._inputs)
         if self.verdict == HARMS:
             warnings.warn(f"These weights are worse than the audited ones. {self.summary}", stacklevel=2)
@@ -106,6 +124,7 @@ class Repair:
             table = own[["images", *HEADS]].rename(columns={"refit_alone": "refit alone"})
             kind = "Edited" if is_edited else "Real"
             parts.append(f"{kind} held-out images{which}:\n{table.to_string(float_format='{:.0%}'.format)}")
+        parts += filter(None, [weakest_as_text(self.groups, ["before", "after"])])
         worst = self.worst_group.map(lambda value: "not measured" if np.isnan(value) else f"{value:.0%}")
         alone = f"{worst.refit_alone} by a refit that removes nothing"
         return "\n".join([*parts, f"Worst group: {worst.before} before, {worst.after} after, {alone}."])
@@ -125,7 +144,7 @@ def worst_group(table: pd.DataFrame) -> pd.Series:
 
 def why_not_repairable(readings: Scan, method: str = "head") -> str:
     """Empty if the model can be repaired."""
-    if readings.model.readout.ends_in == "sigmoid" and len(readings.model.classes) > 1:
+    if readings.model._is_multi_label:
         return "It judges each class by itself, with a sigmoid, and one label an image is too little to refit that."
     if readings.finder.last_layer is None and method == "head":
         return "Its logits are not the output of one linear layer, so there is no last layer to refit: try “tune”."
@@ -216,11 +235,16 @@ def _judged(
     worries = [*filter(None, [doubt_about_names(readings)]), *unmeasured_groups(groups)]
     if len(readings.classes) < len(readings.data.class_names):
         worries += unrelated_photographs_changed(readings, readings.model.with_network(module))
+    worries += known_groups_that_fell(readings, new.real)
     verdict, summary = judge(groups, [*doubts, *worries])
-    return Repair(module, table_of(groups), [summary] * (verdict == HARMS) + worries, readings.model, verdict, summary)
+    by_group = accuracy_by_group(readings.data, readings.held, before=readings.predicted, after=new.real)
+    said = [summary] * (verdict == HARMS) + worries
+    return Repair(module, table_of(groups), said, readings.model, verdict, summary, by_group)
 
 
 def _require_repairable(readings: Scan, method: str) -> None:
+    if not readings.data.has_pictures:
+        readings.data.require_sources()
     if reason := why_not_repairable(readings, method):
         raise ValueError(
             f"This model cannot be repaired. {reason} audit.carriers(suspect) and the page still list the images "

@@ -1,9 +1,10 @@
 """The one pass over an audit's images. The first are kept to find concepts in; the rest only stream past."""
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,10 +24,13 @@ from ._audited_images import AuditedImages, digest_of
 from ._backgrounds import rim_concepts
 from ._finder import PIXELS, Finder
 from ._scan import Clearest, EarlyGrids, Scan
+from ._workers import Arrays, Workers
 from .detectors import Detectors, local_concepts, whole_concepts
 from .labelled import Labelled, _without_small_classes, in_turns, require_two_classes
 
 LEAST_CONCEPTS, CONCEPTS_A_CLASS, MOST_CONCEPTS = 48, 8, 400  # in each layer
+PART = 256  # images that are read as one job
+_BY_CONCEPT, _HERE = ("strengths", "peaks"), Workers()
 
 
 class Batch(NamedTuple):
@@ -41,8 +45,8 @@ def batches(
     model: SplitModel, images: ImageSet, order: np.ndarray, layers: list[str], left_out: dict[str, str] | None = None
 ) -> Iterator[Batch]:
     """The images at these positions. One that cannot be read is noted in `left_out`, if that is given."""
-    position, finder = {source: i for i, source in enumerate(images.sources)}, Finder(model, last_layer(model))
-    for photos, inputs in read_batches(model, images[order], None, left_out):
+    position, finder = {images.sources[i]: i for i in order.tolist()}, Finder(model, last_layer(model))
+    for photos, inputs in read_batches(model, ImageSet(position), None, left_out):
         positions = np.array([position[photo.origin.source] for photo in photos if photo.origin])
         thumbnails = [packed(Image.fromarray(photo.thumbnail)) for photo in photos]
         yield Batch(positions, thumbnails, finder.look(inputs, layers))
@@ -71,84 +75,178 @@ class Tally:
     def clearest(self, row_of_image: np.ndarray) -> list[Clearest]:
         """For each concept."""
         assert self._top is not None
-        top, ranked = self._top, enumerate(map(self._top.ranked, range(len(self.detectors))))
-        return [Clearest(row_of_image[top.images[i, slots]], top.maps[i, slots]) for i, slots in ranked]
+        return _clearest(self._top, row_of_image)
+
+
+class _Reading(NamedTuple):
+    """All that it takes to read any part of the images."""
+
+    finder: Finder
+    given: Labelled
+    layers: list[str]
+    early: EarlyGrids
+
+
+class _Gathered:
+    """The results for parts of the images, put in their places as they come."""
+
+    def __init__(self, n_images: int) -> None:
+        self.is_read, self.rows, self._tops = np.zeros(n_images, bool), Arrays(), dict[int, TopK]()
+
+    def add(self, part: Arrays) -> None:
+        self.is_read[part["images"]] = True
+        for name, values in part.items():
+            kind, _, own = name.partition("/")
+            if kind == "rows":
+                shape = len(self.is_read), *values.shape[1:]
+                self.rows.setdefault(own, np.zeros(shape, values.dtype))[part["images"]] = values
+            elif kind == "maps":
+                top = self._tops.setdefault(int(own), TopK(len(values), N_PROTOTYPES, values.shape[2:]))
+                top.merge(part[f"scores/{own}"], part[f"best/{own}"], values)
+
+    def clearest(self, row_of_image: np.ndarray) -> list[Clearest]:
+        return [own for _, top in sorted(self._tops.items()) for own in _clearest(top, row_of_image)]
+
+
+def _clearest(top: TopK, row_of_image: np.ndarray) -> list[Clearest]:
+    ranked = enumerate(map(top.ranked, range(len(top.scores))))
+    return [Clearest(row_of_image[top.images[i, slots]], top.maps[i, slots]) for i, slots in ranked]
+
+
+def _as_arrays(tallies: list[Tally]) -> Arrays:
+    part = {f"rows/{name}": np.hstack([np.concatenate(getattr(t, name)) for t in tallies]) for name in _BY_CONCEPT}
+    for i, top in enumerate(tally._top for tally in tallies):
+        assert top is not None
+        part |= {f"scores/{i}": top.scores, f"best/{i}": top.images, f"maps/{i}": top.maps}
+    return part
+
+
+def _tallied(reading: _Reading, some: Iterable[Batch]) -> Arrays:
+    finder, tallies = reading.finder, list(map(Tally, reading.finder.detectors))
+    kept, thumbnails = defaultdict(list), list[bytes]()
+    for batch in some:
+        thumbnails += batch.thumbnails
+        kept["images"].append(batch.images)
+        kept["rows/predicted"].append(finder.model.probabilities(batch.seen.logits).argmax(1).cpu().numpy())
+        kept["rows/features"].append(batch.seen.features.cpu().numpy())
+        kept["rows/measurements"].append(batch.seen.grids[PIXELS].flatten(1).cpu().numpy())
+        reading.early.keep(batch.images, {layer: batch.seen.grids[layer] for layer in finder.early_layers})
+        for tally in tallies:
+            tally.add(batch.images, batch.seen.grids, ~reading.given.held[batch.images])
+    pictures = {"jpegs": np.frombuffer(b"".join(thumbnails), np.uint8), "ends": np.cumsum([0, *map(len, thumbnails)])}
+    if not kept:
+        return pictures | {"images": np.zeros(0, int)}
+    return pictures | {name: np.concatenate(parts) for name, parts in kept.items()} | _as_arrays(tallies)
+
+
+@torch.no_grad()
+def _read_part(reading: _Reading, images: np.ndarray) -> Arrays:
+    unreadable: dict[str, str] = {}
+    some = batches(reading.finder.model, reading.given.images, images, reading.layers, unreadable)
+    return _tallied(reading, some) | {"unreadable": np.array(list(unreadable.items()), str)}
+
+
+def _parts(images: np.ndarray) -> list[np.ndarray]:
+    return [images[start : start + PART] for start in range(0, len(images), PART)]
+
+
+def _keys(reading: _Reading, parts: list[np.ndarray]) -> list[str]:
+    """Of all that a part's result depends on."""
+    model, given = reading.finder.model, reading.given
+    assert given.digests is not None
+    tensors = [
+        model.preprocess.signature(),
+        *(t for each in reading.finder.detectors for t in (each.vectors, each.offsets)),
+    ]
+    whites = {source.scale.white for source in given.images.sources}
+    common = f"{model.weights_hash}{reading.layers}{whites}".encode() + b"".join(
+        t.cpu().numpy().tobytes() for t in tensors
+    )
+    own = (b"".join(each.tobytes() for each in (part, given.held[part], given.digests[part])) for part in parts)
+    return [hashlib.sha256(common + each).hexdigest()[:24] for each in own]
 
 
 @torch.no_grad()
 def scan(
-    model: SplitModel, given: Labelled, layers: list[str] | None, count: int | None, seed: int, left_out: dict[str, str]
+    model: SplitModel,
+    given: Labelled,
+    layers: list[str] | None,
+    count: int | None,
+    seed: int,
+    left_out: dict[str, str],
+    workers: Workers = _HERE,
 ) -> Scan:
     """Find `count` concepts in each layer, and read every image's strengths."""
+    if given.digests is None:
+        given = given._replace(digests=np.array(list(map(digest_of, given.images.sources))))
     finder, layers = Finder(model, last_layer(model)), layers or spread_layers(model)
-    read, fitting = [*layers, *finder.early_layers, PIXELS], np.flatnonzero(~given.held)
-    bytes_an_image = sum(grid[0].nbytes // 2 for grid in finder.grids(model.preprocess.probe, read).values())
+    reading = _Reading(finder, given, [*layers, *finder.early_layers, PIXELS], EarlyGrids())
+    fitting = np.flatnonzero(~given.held)
+    bytes_an_image = sum(grid[0].nbytes // 2 for grid in finder.grids(model.preprocess.probe, reading.layers).values())
     to_keep, others = _kept_and_rest(fitting[in_turns(given.labels[fitting], seed)], bytes_an_image)
-    sample = list(map(_at_half_precision, batches(model, given.images, to_keep, read, left_out)))
+    sample = list(map(_at_half_precision, batches(model, given.images, to_keep, reading.layers, left_out)))
     labels = given.labels[[image for batch in sample for image in batch.images]]
     require_two_classes(model.classes, labels, left_out)
     finder.detectors = _concepts(sample, layers, labels, count, seed)
 
-    rest = batches(model, given.images, np.concatenate([others, np.flatnonzero(given.held)]), read, left_out)
-    tallies, early = list(map(Tally, finder.detectors)), EarlyGrids()
-    positions, thumbnails, kept = [], [], defaultdict(list)
-    for batch in chain((sample.pop(0) for _ in range(len(sample))), rest):
-        positions.append(batch.images)
-        thumbnails += batch.thumbnails
-        kept["predicted"].append(model.probabilities(batch.seen.logits).argmax(1).cpu().numpy())
-        kept["features"].append(batch.seen.features.cpu().numpy())
-        kept["measurements"].append(batch.seen.grids[PIXELS].flatten(1).cpu().numpy())
-        early.keep(batch.images, {layer: batch.seen.grids[layer] for layer in finder.early_layers})
-        for tally in tallies:
-            tally.add(batch.images, batch.seen.grids, ~given.held[batch.images])
+    first = _tallied(reading, (sample.pop(0) for _ in range(len(sample))))
+    parts, gathered = _parts(np.concatenate([others, np.flatnonzero(given.held)])), _Gathered(len(given.labels))
+    shared = reading if workers.client is None else reading._replace(early=EarlyGrids())
+    rest = workers.resume(_read_part, shared, parts, _keys(reading, parts))
+    thumbnails, unreadable = dict[int, bytes](), []
+    for part in chain([first], progress(rest, "Parts of the scan", len(parts))):
+        gathered.add(part)
+        pictures = (part["jpegs"][start:end].tobytes() for start, end in pairwise(part["ends"]))
+        thumbnails.update(zip(part["images"].tolist(), pictures))
+        unreadable += part.get("unreadable", np.zeros(0)).tolist()
+    left_out.update(sorted(unreadable))
 
-    as_given = np.concatenate(positions).argsort()
-    readable = np.concatenate(positions)[as_given]
-    if not _without_small_classes(model.classes, given.labels[readable], given.held[readable], left_out).min() >= 0:
-        return scan(model, _usable(model, given, readable, left_out), layers, count, seed, left_out)
-    row_of_image, images = np.searchsorted(readable, np.arange(len(given.labels))), given.images[readable]
+    readable = np.flatnonzero(gathered.is_read)
+    labels = _without_small_classes(model.classes, given.labels[readable], given.held[readable], left_out)
+    if labels.min() < 0:  # a class is too small, for lack of the files that could not be decoded
+        return scan(model, given._only(readable[labels >= 0]), layers, count, seed, left_out, workers)
+    row_of_image, usable = np.searchsorted(readable, np.arange(len(given.labels))), given._only(readable)
+    assert usable.digests is not None
     data = AuditedImages(
-        sources=images,
-        thumbnails=[thumbnails[i] for i in as_given],
-        labels=given.labels[readable],
-        held=given.held[readable],
+        sources=usable.images,
+        thumbnails=[thumbnails[image] for image in readable.tolist()],
+        labels=usable.labels,
+        held=usable.held,
         class_names=model.classes.outcomes,
-        digests=list(map(digest_of, images.sources)),
+        digests=usable.digests.tolist(),
+        split=given.split,
+        is_drawn=given.is_drawn,
     )
-    return Scan(
-        finder,
-        data,
-        predicted=np.concatenate(kept["predicted"])[as_given],
-        features=np.concatenate(kept["features"])[as_given],
-        measurements=np.concatenate(kept["measurements"])[as_given],
-        strengths=np.hstack([np.concatenate(tally.strengths) for tally in tallies])[as_given],
-        peaks=np.hstack([np.concatenate(tally.peaks) for tally in tallies])[as_given],
-        clearest=[own for tally in tallies for own in tally.clearest(row_of_image)],
-        early=EarlyGrids({int(row_of_image[image]): grids for image, grids in early.items()}),
-    )
+    rows: dict[str, Any] = {name: gathered.rows.pop(name)[readable] for name in list(gathered.rows)}
+    early = EarlyGrids({int(row_of_image[image]): grids for image, grids in reading.early.items()})
+    return Scan(finder, data, **rows, clearest=gathered.clearest(row_of_image), early=early, workers=workers)
 
 
 @torch.no_grad()
+def _read_more(shared: tuple[Scan, list[Detectors]], images: np.ndarray) -> Arrays:
+    readings, tallies = shared[0], list(map(Tally, shared[1]))
+    layers = list(dict.fromkeys(layer for each in shared[1] for layer in each.layers))
+    for some, grids in readings.batches(images, layers):
+        for tally in tallies:
+            tally.add(some, grids, ~readings.held[some])
+    return _as_arrays(tallies) | {"images": images}
+
+
 def _add_concepts(readings: Scan, detectors: list[Detectors]) -> list[int]:
     """Read more concepts in every image, and give their numbers."""
-    tallies, everything, first = list(map(Tally, detectors)), np.arange(len(readings.labels)), len(readings.clearest)
-    layers = list(dict.fromkeys(layer for each in detectors for layer in each.layers))
-    for images, grids in readings.batches(everything, layers) if detectors else ():
-        for tally in tallies:
-            tally.add(images, grids, ~readings.held[images])
-    for tally in tallies:
-        readings.finder.detectors.append(tally.detectors)
-        readings.strengths = np.hstack([readings.strengths, np.concatenate(tally.strengths)])
-        readings.peaks = np.hstack([readings.peaks, np.concatenate(tally.peaks)])
-        readings.clearest += tally.clearest(everything)
+    if not detectors:
+        return []
+    everything, first = np.arange(len(readings.labels)), len(readings.clearest)
+    gathered, parts = _Gathered(len(everything)), _parts(everything)
+    workers = _HERE if all(each.layer == PIXELS for each in detectors) else readings.workers
+    results = workers.run(_read_more, (readings._to_send(workers), detectors), parts)
+    for _, part in progress(results, "Parts of the scan", len(parts)):
+        gathered.add(part)
+    readings.finder.detectors += detectors
+    readings.strengths = np.hstack([readings.strengths, gathered.rows["strengths"]])
+    readings.peaks = np.hstack([readings.peaks, gathered.rows["peaks"]])
+    readings.clearest += gathered.clearest(everything)
     return list(range(first, len(readings.clearest)))
-
-
-def _usable(model: SplitModel, given: Labelled, readable: np.ndarray, left_out: dict[str, str]) -> Labelled:
-    """Without the files that could not be decoded, and the classes that are too small for lack of them."""
-    labels = _without_small_classes(model.classes, given.labels[readable], given.held[readable], left_out)
-    usable = readable[labels >= 0]
-    return Labelled(given.images[usable], given.labels[usable], given.held[usable])
 
 
 def _at_half_precision(batch: Batch) -> Batch:

@@ -80,6 +80,11 @@ def _finding_table(readings: Scan, findings: list[Finding]) -> pd.DataFrame:
     return table[["kind", "class", "suspect", "text"]]
 
 
+def _concerned_table(readings: Scan, finding: Finding) -> pd.DataFrame:
+    table = image_table(readings).iloc[[each.image for each in finding.images]]
+    return table.assign(note=[each.note for each in finding.images], copy=[each.copy_path for each in finding.images])
+
+
 def share_table(readings: Scan, suspects: list[Suspect]) -> pd.DataFrame:
     """suspects x classes"""
     carried = pd.DataFrame({number: suspect.carried(readings) for number, suspect in enumerate(suspects)})

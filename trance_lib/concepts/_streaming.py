@@ -27,6 +27,12 @@ class TopK:
         self.scores[won], self.images[won], self.maps[won] = scores[concepts], image, maps[concepts]
         return won
 
+    def merge(self, scores: np.ndarray, images: np.ndarray, maps: np.ndarray) -> None:
+        """Take in another's arrays, as if its images had been offered here."""
+        scores, images = np.hstack([self.scores, scores]), np.hstack([self.images, images])
+        best = np.arange(len(scores))[:, None], np.lexsort((images, -scores))[:, : self.scores.shape[1]]
+        self.scores, self.images, self.maps = scores[best], images[best], np.hstack([self.maps, maps])[best]
+
     def ranked(self, concept: int) -> np.ndarray:
         """The slots that are filled, the best first."""
         order = np.lexsort((self.images[concept], -self.scores[concept]))

@@ -118,6 +118,33 @@ def unmoved(
     return [record]
 
 
+@experiment("checked", varied="mark", values=MARKS[:4], extra=("size",))
+def checked(
+    trial: HeldOutTrial,
+    mark: str,
+    rival: str = "",
+    head: str = ON_LAYER3,
+    rate: float = 0.8,
+    seed: int = 0,
+    **size: int,
+) -> list[Record]:
+    """Audit a model that was trained with the mark. Then check that model, and one that was trained without."""
+    task = BiasedTask.of(trial, rival, head, seed, size.get("size"))
+    models = {"biased": task.trained(mark, rate), "clean": task.trained(mark, 0)}
+    audit = _audited(task, models["biased"], mark, rate)[0]
+    record: Record = {"mark": mark, "head": head, "seed": seed, "rival": rival}
+    for name, trained in models.items():
+        with warnings.catch_warnings(action="ignore"):
+            result = audit.check(trained.model)
+        record |= {f"moved_{name}": _moved(task, trained), f"passed_{name}": result.passed}
+        record |= {
+            f"results_{name}": " ".join(result.table.result),
+            f"effect_{name}": float(result.table.effect.abs().max()),
+        }
+        record |= _scores(name, task, _predicted(trained.held))
+    return [record]
+
+
 def _audited(
     task: BiasedTask, trained: Trained, mark: str, rate: float, every: int = 1
 ) -> tuple[Audit, int | None, Record]:

@@ -24,7 +24,8 @@ def single_images(array: Array) -> list[Array]:
 
 def as_input(array: Array) -> Tensor:
     """channels x height x width, in float32."""
-    tensor = array.detach().cpu() if isinstance(array, Tensor) else torch.from_numpy(np.array(array, np.float32))
+    tensor = array if isinstance(array, Tensor) else torch.from_numpy(np.array(array, np.float32))
+    tensor = tensor.detach().cpu().as_subclass(Tensor)  # a subclass, such as MONAI's, would spread to every result
     return tensor.float()[None] if tensor.ndim == 2 else tensor.float()
 
 

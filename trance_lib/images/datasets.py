@@ -1,5 +1,7 @@
 """A Dataset or a DataLoader, read an item at a time."""
 
+import bisect
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +11,7 @@ import numpy as np
 from PIL import Image
 from torch.utils import data
 
+from .._utils.messages import unknown
 from .._utils.randomness import own_randomness
 from .arrays import single_images
 from .labels import Label, as_label
@@ -16,35 +19,83 @@ from .labels import Label, as_label
 MAX_STREAMED_BYTES = 2_000_000_000
 IMAGE_KEYS = ("pixel_values", "image", "img", "input", "x")
 LABEL_KEYS = ("label", "labels", "target", "class", "y")
+NO_COLUMNS = "The label column {!r} is not used, since these images come with no table and no dictionaries."
 
 
-def image_and_label(item: Any) -> tuple[Any, Any]:
+def image_and_label(item: Any, label_key: str | None = None) -> tuple[Any, Any]:
     """An item is an image, a tuple that starts with an image and its label, or a dictionary."""
     if isinstance(item, Mapping):
         keys = [key for key in IMAGE_KEYS if key in item]
         if not keys:
             raise ValueError(f"An item with the keys {list(item)} holds no image: call it one of {IMAGE_KEYS}.")
-        return item[keys[0]], next((item[key] for key in LABEL_KEYS if key in item), None)
+        return item[keys[0]], item.get(_label_key(item, label_key))
     if isinstance(item, tuple | list) and item:
         return item[0], item[1] if len(item) > 1 else None
     return item, None
 
 
+def cells_of(item: Any) -> dict[str, str]:
+    """The names and single numbers of an item that is a dictionary."""
+    pairs = item.items() if isinstance(item, Mapping) else ()
+    values = {key: value.item() if getattr(value, "ndim", None) == 0 else value for key, value in pairs}
+    return {str(key): str(value) for key, value in values.items() if isinstance(value, str | int | float)}
+
+
+def _label_key(item: Any, wanted: str | None) -> str | None:
+    if not isinstance(item, Mapping):
+        return None
+    if wanted is not None and wanted not in item:
+        raise ValueError(unknown("label column", wanted, map(str, item)))
+    return wanted or next(
+        (key for key in LABEL_KEYS if key in item and (key != "y" or "x" not in cells_of(item))), None
+    )
+
+
+def _class_names(dataset: Any, key: str | None) -> Sequence[Any]:
+    """As Hugging Face, torchvision and timm keep them; but not if the targets are numbered anew."""
+    if type(dataset) is data.Subset:
+        return _class_names(dataset.dataset, key)
+    if isinstance(features := getattr(dataset, "features", None), Mapping):
+        feature = features.get(key, features.get("label") if key == "labels" else None)
+        return getattr(getattr(feature, "feature", feature), "names", ())
+    if getattr(dataset, "target_transform", None) or key not in (None, *LABEL_KEYS):
+        return ()
+    if getattr(dataset, "_target_types", None) == ["binary-category"]:  # OxfordIIITPet
+        return dataset.bin_classes
+    if numbers := getattr(getattr(dataset, "reader", None), "class_to_idx", None):
+        return sorted(numbers, key=numbers.get) if set(numbers.values()) == set(range(len(numbers))) else ()
+    return getattr(dataset, "classes", ())
+
+
 class Entry:
     """One item of a data set, which is read whenever it is needed."""
 
-    def __init__(self, dataset: Any, index: int, collate: Callable[[list[Any]], Any] | None) -> None:
-        while type(dataset) is data.Subset:
-            dataset, index = dataset.dataset, int(dataset.indices[index])
-        self._dataset, self._index, self._collate = dataset, index, collate
+    def __init__(
+        self, dataset: Any, index: int, collate: Callable[[list[Any]], Any] | None, label_key: str | None = None
+    ) -> None:
+        self._joined: list[Any] = []
+        while type(dataset) in (data.Subset, data.ConcatDataset):
+            if type(dataset) is data.Subset:
+                dataset, index = dataset.dataset, int(dataset.indices[index])
+            else:
+                part, self._joined = bisect.bisect_right(dataset.cumulative_sizes, index), dataset.datasets
+                dataset, index = dataset.datasets[part], index - [0, *dataset.cumulative_sizes][part]
+        self._dataset, self._index, self._collate, self._label_key = dataset, index, collate, label_key
 
     def read(self) -> Any:
-        """The image. The label is noted on the way."""
+        """The image. The label and the cells are noted on the way."""
         item = self._dataset[self._index]
-        image, label = image_and_label(item if self._collate is None else self._collate([item]))
+        self.cells, given = cells_of(item), item if self._collate is None else self._collate([item])
+        image, label = image_and_label(given)
         if self._collate is not None:
             image, label = image[0], None if label is None else label[0]
-        self.label = as_label(label, self._class_names())
+        key = _label_key(given, None)
+        if self._label_key and isinstance(item, Mapping):
+            label, key = image_and_label(item, self._label_key)[1], self._label_key
+        names = _class_names(self._dataset, key)
+        self.label = as_label(label, names)
+        if self.label and len(names) and any(list(_class_names(other, key)) != list(names) for other in self._joined):
+            self.label = Label(self.label.name)  # its number means another class in the other data sets
         return image
 
     @cached_property
@@ -52,6 +103,12 @@ class Entry:
         """From the item itself, since a data set's list of targets may not be what it gives."""
         self.read()
         return vars(self)["label"]
+
+    @cached_property
+    def cells(self) -> dict[str, str]:
+        """What else the item says."""
+        self.read()
+        return vars(self)["cells"]
 
     @property
     def path(self) -> Path | None:
@@ -61,10 +118,6 @@ class Entry:
         known = isinstance(self._dataset, DatasetFolder)
         return Path(self._dataset.samples[self._index][0]).absolute() if known else None
 
-    def _class_names(self) -> Sequence[Any]:
-        """Not if the targets are numbered anew."""
-        return () if getattr(self._dataset, "target_transform", None) else getattr(self._dataset, "classes", ())
-
 
 def is_dataset(source: Any) -> bool:
     """Also anything else that gives items by number and is no plain list."""
@@ -73,19 +126,21 @@ def is_dataset(source: Any) -> bool:
     return isinstance(source, data.Dataset | data.DataLoader) or (by_number and not plain)
 
 
-def entries(source: Any) -> list[Entry]:
+def entries(source: Any, label_key: str | None = None) -> list[Entry]:
     """A loader gives the items that its sampler draws from, each once, through its collate function."""
     loader = source if isinstance(source, data.DataLoader) else None
     dataset: Any = source if loader is None else loader.dataset
     if isinstance(dataset, data.IterableDataset):
-        return entries(_held_in_memory(source))
+        return entries(_held_in_memory(source, dataset, label_key))
     indices, collate = range(len(dataset)), None
     if loader is not None:
         indices = _sampled(loader)
         collate = loader.collate_fn if loader.batch_sampler and loader.collate_fn is not data.default_collate else None
-    found = [Entry(dataset, index, collate) for index in indices]
+    found = [Entry(dataset, index, collate, label_key) for index in indices]
     if found:
         _require_steady(found[0])
+        if label_key and not isinstance(dataset[indices[0]], Mapping):
+            warnings.warn(NO_COLUMNS.format(label_key), stacklevel=1)
     return found
 
 
@@ -113,16 +168,18 @@ def _require_steady(entry: Entry) -> None:
         raise ValueError("The data set's transform is random: pass the one for evaluation, without augmentation.")
 
 
-def _held_in_memory(stream: Any) -> list[tuple[Any, Any]]:
+def _held_in_memory(stream: Any, dataset: Any, label_key: str | None) -> list[tuple[Any, Any]]:
     """A stream cannot be asked for one image again."""
     items: list[tuple[Any, Any]] = []
     size = 0
     for item in stream:
-        image, label = image_and_label(item)
+        (image, label), names = image_and_label(item, label_key), _class_names(dataset, _label_key(item, label_key))
         if isinstance(stream, data.DataLoader) and stream.batch_size is not None:
-            items += zip(single_images(image), [None] * len(image) if label is None else label)
+            items += zip(
+                single_images(image), [None] * len(image) if label is None else [as_label(y, names) for y in label]
+            )
         else:
-            items.append((image, label))
+            items.append((image, as_label(label, names)))
         size += getattr(np.asarray(image) if isinstance(image, Image.Image) else image, "nbytes", 0)
         if size > MAX_STREAMED_BYTES:
             raise ValueError(

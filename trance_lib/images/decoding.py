@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL.ExifTags import Base as Tag
 
 MAX_PIXELS = 150_000_000
 MAX_ASPECT = 100  # resizing the short side of a thinner strip would take gigabytes
@@ -106,15 +107,23 @@ def _check_size(image: Image.Image, name: str) -> None:
 
 def _upright(image: Image.Image, name: str, white: float | None, keep_alpha: bool) -> Image.Image:
     _check_size(image, name)
-    deep_colour = is_deep_colour(image)
+    deep_colour, tags, stated_white = is_deep_colour(image), getattr(image, "tag_v2", {}), _stated_white(image)
+    is_deep_planar = tags.get(Tag.PlanarConfiguration) == 2 and max(tags.get(Tag.BitsPerSample, [1])) > 8
+    if is_deep_planar and not getattr(image, "use_load_libtiff", False):  # Pillow reads each byte as a value
+        raise ValueError(
+            f"{name} is a TIFF of over 8 bits with each colour in a plane of its own: "
+            "save it as PNG, or read it with tifffile and pass the array."
+        )
     image.load()  # a TIFF turns itself as it loads
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    orientation = image.getexif().get(Tag.Orientation)
     if orientation in _TURNS:
         image = image.transpose(_TURNS[orientation])
     if deep_colour:
         _check_upper_bits(image, name, white)
     if image.mode.startswith(("I", "F")):
-        image = _eight_bit(image, name, white)
+        image = _eight_bit(image, name, FULL_RANGE * (white or stated_white) / stated_white if stated_white else white)
+        if tags.get(Tag.PhotometricInterpretation) == 0:  # white is zero, which Pillow heeds only up to 8 bits
+            image = ImageOps.invert(image)
     if image.mode == "CMYK" and image.info.get("icc_profile"):
         inks = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
         if inks.profile.xcolor_space == "CMYK":
@@ -124,6 +133,13 @@ def _upright(image: Image.Image, name: str, white: float | None, keep_alpha: boo
     picture = image.convert("RGBA" if image.has_transparency_data and keep_alpha else "RGB")
     picture.info = {}  # or its EXIF would turn it again
     return picture
+
+
+def _stated_white(image: Image.Image) -> int | None:
+    """The maximum in a PGM's header. Pillow stretches it to the full range."""
+    tiles = getattr(image, "tile", ())
+    stated = tiles[0].args[-1] if tiles and tiles[0].codec_name.startswith("ppm") and image.mode == "I" else None
+    return None if stated == FULL_RANGE else stated
 
 
 def _eight_bit(image: Image.Image, name: str, white: float | None) -> Image.Image:

@@ -1,9 +1,9 @@
 """What an image is said to show, before any model has been asked which of its classes that is."""
 
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True)
@@ -12,11 +12,22 @@ class Label:
 
     name: str
     index: int | None = None  # where the source numbers its classes
-    others: tuple[str, ...] = ()  # the other folders on the image's path, in case one of those is the class
+    others: tuple[str, ...] = ()  # other names that may be the class's, such as the further folders on its path
+
+
+class Listed(NamedTuple):
+    """An image as a folder or a table lists it."""
+
+    image: Any
+    label: Label | None = None
+    part: str | None = None  # of a split, such as train
+    cells: Mapping[str, str] = {}  # its row, by header
 
 
 def as_label(value: Any, class_names: Sequence[Any] = ()) -> Label | None:
     """From a name, a number or a one-hot vector. None, NaN, an empty cell and a negative number are no label."""
+    if isinstance(value, Label):
+        return value
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list) and len(value) == 1:
         value = value[0]

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,11 +21,12 @@ from .labels import Label
 
 @dataclass(eq=False)
 class Scale:
-    """The one value of white for all the images that were loaded together."""
+    """What images that were loaded together share: one value of white, their tables, and how those were read."""
 
     white: float | None = None
     members: list["Source"] = field(default_factory=list, repr=False)
-    table: Path | None = None
+    tables: list[Path] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     @cached_property
     def range_is_used(self) -> bool:
@@ -44,6 +46,8 @@ class Source:
     given: Path | Image.Image | Array | Entry
     given_label: Label | None
     scale: Scale
+    given_part: str | None = None
+    given_cells: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def path(self) -> Path | None:
@@ -55,7 +59,17 @@ class Source:
     @property
     def label(self) -> Label | None:
         """None where nothing says what the image shows."""
-        return self.given.label if isinstance(self.given, Entry) else self.given_label
+        return self.given_label or (self.given.label if isinstance(self.given, Entry) else None)
+
+    @property
+    def cells(self) -> Mapping[str, str]:
+        """What else its table or data set says of it."""
+        return self.given.cells if isinstance(self.given, Entry) else self.given_cells
+
+    @property
+    def part(self) -> str | None:
+        """Of a split, such as train."""
+        return self.given_part or self.cells.get("split")
 
     def content(self) -> Path | Image.Image | Tensor:
         """A file, a picture, or an input of the network."""

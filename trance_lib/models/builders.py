@@ -1,57 +1,83 @@
 """Networks by name, each with its own preprocessing and class names."""
 
 import difflib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from PIL import Image
-from torch import Tensor, nn
+from torch import nn
 
 from .._utils.messages import first_line, unknown
+from ._hugging_face import WeightsUnavailable as WeightsUnavailable
+from ._hugging_face import base_of_adapter, classifier, processor_of, with_adapter
+from ._hugging_face import hub_loading as hub_loading
+from ._recipe import Recipe
 from .classes import Classes
 from .frozen import NO_HEAD
 from .model_files import downloaded_files, files_named
 from .preprocessing import Transform
 
+_TIMM_SOURCES = ("hf-hub:", "hf_hub:", "local-dir:")
 
-class WeightsUnavailable(OSError):
-    """A known network whose weights cannot be downloaded."""
-
-    def __init__(self, name: str, cause: Exception) -> None:
-        super().__init__(
-            f"The weights of {name} could not be downloaded ({first_line(cause)}): check the connection, "
-            "or build the network yourself and pass the module to load_model."
-        )
+Size = tuple[int, int] | None
 
 
 class Built(NamedTuple):
     """A network and what comes with it."""
 
     network: nn.Module
-    transform: Transform
+    transform: Transform | None
     classes: Classes | None
     files: Sequence[Path] = ()
 
 
-def build(name: str, pretrained: bool, to_be_tuned: bool) -> Built:
-    """A network that is `to_be_tuned` gets its weights from the user, and may be published without a head."""
+def build(name: str, pretrained: bool, to_be_tuned: bool, size: Size = None) -> Built:
+    """A network that is `to_be_tuned` gets its weights from the user, and may be published without a head.
+
+    `size` is that of its input, where the user or a checkpoint gives one.
+    """
+    name = _settled(name)
     if name.startswith("torchvision:"):
-        return _from_torchvision(name, pretrained)
-    if name.startswith("timm/") and not Path(name).is_dir():
-        return _from_timm(f"hf-hub:{name}", pretrained, to_be_tuned)
-    if not name.startswith(_TIMM_SOURCES) and ("/" in name or (Path(name) / "config.json").is_file()):
-        return _from_transformers(name, pretrained)
-    return _from_timm(name, pretrained, to_be_tuned)
+        return _from_torchvision(name, pretrained, size)
+    if name.startswith("timm/"):
+        return _from_timm(f"hf-hub:{name}", pretrained, to_be_tuned, size)
+    if not name.startswith(_TIMM_SOURCES) and ("/" in name or Path(name).is_absolute()):
+        return _from_transformers(name, pretrained, size)
+    return _from_timm(name, pretrained, to_be_tuned, size)
 
 
-_TIMM_SOURCES = ("hf-hub:", "hf_hub:", "local-dir:")
+def _settled(name: str) -> str:
+    """A name that means the same from any working folder."""
+    place = Path(name.removeprefix("local-dir:")).expanduser()
+    if (place / "config.json").is_file() or (place / "adapter_config.json").is_file():
+        is_timms = name.startswith("local-dir:") or _is_timm_folder(place)
+        return "local-dir:" * is_timms + str(place.resolve())
+    if place.is_file() and place.suffix in (".safetensors", ".pt", ".pth", ".ckpt", ".bin", ".tar"):
+        raise ValueError(f"{name} is a file: name the architecture as the model, and give the file as its weights.")
+    if runs := sorted(place.glob("checkpoint-*"), key=lambda run: (len(run.name), run.name)):
+        raise ValueError(f"{name} holds a Trainer's checkpoints: choose one, such as {runs[-1]}.")
+    is_on_the_hub = name.startswith(("torchvision:", "hf-hub:", "hf_hub:", "timm/"))
+    is_a_path = (
+        name.startswith((".", "~", "/", "local-dir:")) or len(place.parts) > 2 or ("/" in name and place.is_dir())
+    )
+    if is_a_path and not is_on_the_hub:
+        lack = f"{place} has no config.json" if place.is_dir() else f"There is no folder at {place}"
+        raise FileNotFoundError(f"{lack}: give the one that save_pretrained or timm's save_for_hf wrote.")
+    return name
 
 
-def _from_timm(name: str, pretrained: bool, to_be_tuned: bool) -> Built:
+def _is_timm_folder(folder: Path) -> bool:
+    try:
+        config = json.loads((folder / "config.json").read_bytes()) if (folder / "config.json").is_file() else {}
+    except ValueError as error:
+        raise ValueError(f"{folder / 'config.json'} is damaged ({first_line(error)}): copy it again.") from error
+    return "architecture" in config and "model_type" not in config
+
+
+def _from_timm(name: str, pretrained: bool, to_be_tuned: bool, size: Size) -> Built:
     import timm
-    from timm.data import create_transform, infer_imagenet_subset, resolve_model_data_config
+    from timm.data import infer_imagenet_subset, resolve_model_data_config
 
     if not name.startswith(_TIMM_SOURCES):
         if not timm.is_model(name) or ("." in name and name not in timm.list_pretrained()):
@@ -64,7 +90,11 @@ def _from_timm(name: str, pretrained: bool, to_be_tuned: bool) -> Built:
             raise ValueError(f"{name}: {NO_HEAD}")
     try:
         network: Any = timm.create_model(name, pretrained=pretrained)
+        if size and network.pretrained_cfg.get("fixed_input_size"):
+            network = timm.create_model(name, pretrained=pretrained, img_size=size)
     except Exception as error:  # the hub's client has errors of its own, which share no base with OSError
+        if name.startswith("local-dir:"):
+            raise OSError(f"timm cannot load {name} ({first_line(error)}): save it again with save_for_hf.") from error
         raise WeightsUnavailable(name, error) from error
     if to_be_tuned and not network.num_classes:
         network.reset_classifier(1000)
@@ -76,10 +106,10 @@ def _from_timm(name: str, pretrained: bool, to_be_tuned: bool) -> Built:
     config = network.pretrained_cfg
     files = files_named(name) if name.startswith(_TIMM_SOURCES) else []
     files += downloaded_files(config.get("hf_hub_id"), config.get("url"))
-    return Built(network, create_transform(**resolve_model_data_config(network)), classes, files)
+    return Built(network, Recipe.of_timm(resolve_model_data_config(network)), classes, files)
 
 
-def _from_torchvision(name: str, pretrained: bool) -> Built:
+def _from_torchvision(name: str, pretrained: bool, size: Size) -> Built:
     from torchvision import models
 
     architecture, _, version = name.removeprefix("torchvision:").partition("/")
@@ -89,10 +119,12 @@ def _from_torchvision(name: str, pretrained: bool) -> Built:
     if version not in versions:  # DEFAULT is refused too: it changes between releases
         choices = ", ".join(f"torchvision:{architecture}/{known}" for known in versions)
         raise ValueError(f"Name the weights of {architecture} in full: {choices}.")
-    weights = versions[version]
-    # With weights, torchvision builds these two differently; build the same network without them.
-    as_if_pretrained = {"transform_input": True, "init_weights": False}
-    options = as_if_pretrained if architecture in ("inception_v3", "googlenet") and not pretrained else {}
+    weights, options = versions[version], dict[str, Any]()
+    # With weights, torchvision builds these differently; build the same network without them.
+    if architecture in ("inception_v3", "googlenet") and not pretrained:
+        options = {"transform_input": True, "init_weights": False}
+    elif architecture.startswith("vit_") and not pretrained:
+        options = {"image_size": (size or weights.meta["min_size"])[0]}
     try:
         network = models.get_model(architecture, weights=weights if pretrained else None, **options)
     except (OSError, RuntimeError) as error:
@@ -100,50 +132,12 @@ def _from_torchvision(name: str, pretrained: bool) -> Built:
     return Built(network, weights.transforms(), Classes.imagenet(), downloaded_files(None, weights.url))
 
 
-def _from_transformers(name: str, pretrained: bool) -> Built:
-    source = str(Path(name).expanduser()) if Path(name).expanduser().is_dir() else name
-    with hub_loading(name) as transformers:
-        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
-        processor = transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
-        classifier = transformers.AutoModelForImageClassification
-        if pretrained:
-            network, loading = classifier.from_pretrained(source, trust_remote_code=False, output_loading_info=True)
-            if any(
-                not key.endswith("num_batches_tracked") for key in loading["missing_keys"]
-            ):  # it drew them at random
-                raise ValueError(NO_HEAD)
-        else:
-            network = classifier.from_config(config, trust_remote_code=False)
-
-    def transform(image: Image.Image) -> Tensor:
-        return processor(image.convert("RGB"), return_tensors="pt")["pixel_values"][0]
-
-    names = [config.id2label[i] for i in range(len(config.id2label))]
+def _from_transformers(name: str, pretrained: bool, size: Size) -> Built:
+    folder = Path(name)
+    base = base_of_adapter(folder)
+    network = with_adapter(folder, base) if base else classifier(name, pretrained, size)
+    above = [str(folder.parent)] * (folder.is_dir() and folder.name.startswith("checkpoint-"))
+    transform = processor_of([name, *above, *filter(None, [base])], getattr(network.config, "num_channels", 3))
+    names = [network.config.id2label[i] for i in range(len(network.config.id2label))]
     classes = None if names[0] == "LABEL_0" else Classes(names).with_wordnet_ids()
-    return Built(network, transform, classes, files_named(source))
-
-
-@contextmanager
-def hub_loading(name: str) -> Iterator[Any]:
-    """The transformers package, kept quiet, with its failures to load `name` put in our words."""
-    import transformers
-
-    logging = transformers.utils.logging
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error(), logging.disable_progress_bar()
-    try:
-        yield transformers
-    except ValueError as error:
-        if "trust_remote_code" in str(error):
-            raise ValueError(f"{name} brings code of its own, which is never run: load it yourself.") from error
-        raise ValueError(f"{name} cannot be used: {first_line(error)}") from error
-    except ImportError as error:
-        raise OSError(f"{name} needs more ({first_line(error)}): install this package's `names` extra.") from error
-    except Exception as error:  # as for timm
-        if Path(name).expanduser().is_dir() or name.startswith(("/", ".", "~")):
-            raise OSError(f"{name} is no folder written by save_pretrained ({first_line(error)}).") from error
-        raise WeightsUnavailable(name, error) from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()
+    return Built(network, transform, classes, files_named(name) + (files_named(base) if base else []))

@@ -5,6 +5,7 @@ import numbers
 import re
 import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Iterable, KeysView, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -111,9 +112,11 @@ class Classes:
         number = int(label.name) if label.name.isdecimal() else None if self.are_named else label.index
         if len(self) == 1 and number is not None:  # a single logit is that of the positive class
             return 0 if number == 1 else None
-        for name in (label.name, *label.others) if self.are_named else ():
+        for name in (label.name, *label.others, *[str(number)] * (number is not None)) if self.are_named else ():
             if (index := self.of_folder(name)) is not None:
                 return index
+        if self._has_numbers_as_names:
+            return None
         if number == len(self):
             warnings.warn(
                 f"The label {number} is one past the model's last class. If the labels count from 1, each is taken for "
@@ -130,12 +133,18 @@ class Classes:
         )
 
     @cached_property
+    def _has_numbers_as_names(self) -> bool:
+        """Then a label's number is a name too, and no position."""
+        return self.are_named and any(name.isdecimal() and int(name) != i for i, name in enumerate(self.names))
+
+    @cached_property
     def _spellings(self) -> dict[str, list[int]]:
         spellings: dict[str, list[int]] = {}
         for i, name in enumerate(self.names):
             for spelling in dict.fromkeys(map(_plain, [name, *name.split(","), *self.wordnet_ids[i : i + 1]])):
                 spellings.setdefault(spelling, []).append(i)
-        return spellings
+        whole = Counter(map(_plain, () if self.wordnet_ids else self.names))  # "cat" is not "cat, wild"
+        return spellings | {_plain(name): [i] for i, name in enumerate(self.names) if whole[_plain(name)] == 1}
 
     def _listing(self, indices: Sequence[int]) -> str:
         return "; ".join(f"{i} ({', '.join([self.names[i], *self.wordnet_ids[i : i + 1]])})" for i in indices)

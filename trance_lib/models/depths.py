@@ -74,6 +74,16 @@ def look(model: SplitModel, inputs: Tensor, layers: list[str], last: str | None)
     return Seen({name: grids[name] for name in layers}, features[-1], logits)
 
 
+@torch.no_grad()
+def _whole_maps(model: SplitModel, inputs: Tensor, layers: list[str]) -> tuple[dict[str, Tensor], Tensor]:
+    """The layers' maps as they are, and the logits."""
+    maps: dict[str, Tensor] = {}
+    with _keeping(model, layers, maps.__setitem__, lambda each, _: each.clone()):
+        logits = model.logits(inputs)
+    require_finite(logits, *maps.values())
+    return maps, logits
+
+
 class _FarEnough(Exception):
     pass
 
@@ -94,13 +104,20 @@ def _grids_alone(model: SplitModel, inputs: Tensor, layers: list[str]) -> dict[s
 
 
 @contextmanager
-def _keeping(model: SplitModel, layers: list[str], keep: Callable[[str, Tensor], None]) -> Iterator[ExitStack]:
+def _keeping(
+    model: SplitModel,
+    layers: list[str],
+    keep: Callable[[str, Tensor], None],
+    prepare: Callable[[Tensor, bool], Tensor] | None = None,
+) -> Iterator[ExitStack]:
     calls, layouts = Counter[str](), model.layouts
 
     def hook(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
         calls[name] += 1
         if calls[name] == layouts[name].call:
-            keep(name, as_grid(layouts[name].to_map(main_tensor(output))[0], layouts[name].grid is not None))
+            keep(
+                name, (prepare or as_grid)(layouts[name].to_map(main_tensor(output))[0], layouts[name].grid is not None)
+            )
 
     with ExitStack() as hooks:
         for name in layers:

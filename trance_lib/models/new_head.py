@@ -41,6 +41,10 @@ def train_head(model: SplitModel, images: Images, labels: Sequence[int], class_n
     head.load_state_dict({"weight": torch.tensor(weight).float(), "bias": torch.tensor(bias).float()}, assign=True)
     network = copy.deepcopy(model.network)
     network.set_submodule(linear_layers[-1], head)
+    if isinstance(getattr(network, "head_dist", None), nn.Linear):  # timm's distilled networks average two heads
+        network.head = copy.deepcopy(head).requires_grad_(False)
+        for silenced, doubled in zip(network.head.parameters(), head.parameters()):
+            silenced.zero_(), doubled.mul_(2)
     return model.with_network(network, Classes(list(class_names)))
 
 

@@ -60,6 +60,18 @@ class Preprocessing:
         """One input as an RGB picture."""
         return _as_picture(self.to_pixels(inputs))
 
+    def _doubt_about(self, inputs: Tensor) -> str:
+        """Empty, unless these inputs lie far outside what the transform gives."""
+        if not self.keeps_colours or self._span.shape != (inputs.shape[-3], 1, 1):
+            return ""
+        if ((inputs - self._black) / self._span - 0.5).abs().max() < 2:
+            return ""
+        ends = torch.cat([self._black, self._black + self._span])
+        return (
+            f"Some inputs run from {inputs.min():.3g} to {inputs.max():.3g}, but this model takes {ends.min():.3g} to "
+            f"{ends.max():.3g}. Floats go to the network as they are: give pictures from 0 to 255 as uint8."
+        )
+
     def stand_in(self, picture: Image.Image) -> Image.Image | Tensor:
         """One of the project's own pictures, in the form that this model takes."""
         return picture
@@ -74,7 +86,15 @@ class Preprocessing:
         side = DECODED_SIDES * max(self.probe.shape[2:])
         small, large = (self(_probe_pictures()[1].resize((4 * n // 3, n))) for n in (side, 2 * side))
         alike = small.shape == large.shape and (small - large).abs().mean() < 0.02 * large.std()
-        return side if alike else None
+        return side if alike and self._smooths(2 * side) else None
+
+    def _smooths(self, side: int) -> bool:
+        """Without antialiasing, grain survives any reduction, and a network may have learned from it."""
+        grain = np.random.default_rng(0).integers(0, 256, (side, side), np.uint8)
+        large = Image.fromarray(grain).convert("RGB")
+        small = large.crop((0, 0, *[max(self.probe.shape[2:])] * 2))
+        reduced, whole = (self(each).diff(dim=2).abs().mean() for each in (large, small))
+        return bool(reduced < 0.3 * whole) or not self.keeps_colours
 
     @cached_property
     def reads_alpha(self) -> bool:

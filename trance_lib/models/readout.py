@@ -22,6 +22,7 @@ class Readout:
 
     output: int | str | None = None  # None: the only one, the first, or the one called logits
     ends_in: str | None = None
+    is_centred: bool = False  # whether each logit is given less the mean of all
 
     def logits(self, run: Callable[[], Any], n_images: int) -> Tensor:
         """images x classes, from a function that runs the network or its head."""
@@ -32,7 +33,8 @@ class Readout:
             with _Squashes() as squashes:
                 squashed = self._chosen(run())
             values = squashes.source_of(squashed)[1]
-        return values.reshape(n_images, -1)
+        values = values.reshape(n_images, -1)
+        return values - values.mean(1, keepdim=True) if self.is_centred else values
 
     def around(self, network: nn.Module) -> nn.Module:
         """A module that gives the network's logits and nothing else."""

@@ -3,35 +3,70 @@
 import io
 import json
 import os
+from collections import OrderedDict
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
 from .._utils.files import Paths, checked_destination, write_atomically
+from ._checkpoints import ABOUT, read_checkpoint
+from ._hugging_face import as_on_disk, is_transformers
 from .split import SplitModel
+from .weights import State, _copies_of, _flattened
 
 SUFFIXES = (".safetensors", ".pt", ".pth")
+_WHOLE = (".ckpt", ".tar")  # the endings of Lightning's and timm's checkpoints
 
 
 def save_weights(module: nn.Module, original: SplitModel, path: str | os.PathLike[str], inputs: Paths = ()) -> None:
     """Write a changed copy of `original.network`. No file of the original's is replaced, nor any of `inputs`."""
     from safetensors.torch import save as serialise
 
-    path = checked_weights_file(path, original, inputs)
-    state = {name: tensor.cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
+    path, state = checked_weights_file(path, original, inputs), _like_the_original(module, original)
+    about = {"class_names": original.class_names, "preprocessing": dict(original._settings)}
     if path.suffix.lower() == ".safetensors":
-        content = serialise(state, {"format": "pt", "class_names": json.dumps(original.class_names)})
+        return write_atomically(path, serialise(state, {"format": "pt"} | {k: json.dumps(v) for k, v in about.items()}))
+    if path.suffix.lower() in _WHOLE:
+        content: Any = _in_its_checkpoint(state, module, original) | {ABOUT: about}
     else:
-        torch.save(state, file := io.BytesIO())
-        content = file.getvalue()
-    write_atomically(path, content)
+        content = OrderedDict(state)
+        content._metadata = OrderedDict(getattr(module.state_dict(), "_metadata", {}), **{ABOUT: about})
+    torch.save(content, file := io.BytesIO())
+    write_atomically(path, file.getvalue())
 
 
 def checked_weights_file(path: str | os.PathLike[str], original: SplitModel | None = None, inputs: Paths = ()) -> Path:
     """Refuse a name that says no format, and any file that was read."""
     path = Path(path).expanduser()
-    if path.suffix.lower() not in SUFFIXES:
+    if path.suffix.lower() not in SUFFIXES + _WHOLE:
         raise ValueError(f"Weights are saved as {', '.join(SUFFIXES)}, and {path} is none: try fixed.safetensors.")
+    if original and path.suffix.lower() in _WHOLE and (original.weights_path or path.parent).suffix not in _WHOLE:
+        raise ValueError(f"{path} would be a whole checkpoint, and the weights came in none: try fixed.safetensors.")
     checked_destination(path, [*(original.files if original else ()), *inputs])
     return path
+
+
+def _like_the_original(module: nn.Module, original: SplitModel) -> State:
+    """With its keys, and its precision."""
+    dtypes, unused = original._stored[:2] if original._stored else ({}, {})
+    state = dict(module.state_dict())
+    if is_transformers(module) and not set(dtypes) <= set(state):
+        state = as_on_disk(module)
+    if "" in dtypes or not dtypes:
+        dtypes = {key: dtypes.get("", v.dtype) if v.is_floating_point() else v.dtype for key, v in state.items()}
+    state |= unused
+    return {key: state[key].to("cpu", dtypes[key], copy=True).contiguous() for key in dtypes if key in state}
+
+
+def _in_its_checkpoint(state: State, module: nn.Module, original: SplitModel) -> dict[str, Any]:
+    """Averaged weights are replaced too, since timm would load those."""
+    assert original.weights_path is not None
+    checkpoint = read_checkpoint(original.weights_path)
+    places: list[tuple[str, Any, Any]] = list(_flattened(checkpoint))
+    for prefix in _copies_of(module, [path for path, _, _ in places]):
+        for path, section, key in places:
+            if path.startswith(prefix) and path.removeprefix(prefix) in state:
+                section[key] = state[path.removeprefix(prefix)].to(section[key].dtype)
+    return dict(checkpoint)

@@ -10,8 +10,9 @@ from __future__ import annotations
 import copy
 import hashlib
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from torch import Tensor, nn
 from .._utils.messages import first_line, unknown
 from .._utils.torch_state import plain_torch
 from . import default_cut
+from ._recipe import in_words
 from .classes import Classes
 from .cuts import GraphCut, HookCut
 from .devices import choose_device
@@ -63,7 +65,10 @@ class SplitModel:
         self.architecture, self.weights_file = name or type(network).__name__, ""
         self.weights_path: Path | None = None
         self.files: list[Path] = []  # all that it was read from, which no output may replace
-        self.made_from: dict[str, str] = {}  # the arguments of load_model, for a named network with a file of weights
+        self.made_from: dict[str, Any] = {}  # the arguments of load_model, where the weights came from a file
+        self._settings: Mapping[str, Any] = {}  # of preprocessing, where they are not the architecture's own
+        self._stored: Any = None  # the keys and the precision that the weights came with
+        self._function = ""  # the user's own that made it, as named on the command line
         self.device = choose_device(device)
         self.network = frozen_copy(network).to(self.device)
         self.notes: list[str] = []
@@ -94,6 +99,11 @@ class SplitModel:
     def class_names(self) -> list[str]:
         """One for each logit."""
         return list(self.classes.names)
+
+    @property
+    def preprocessing(self) -> str:
+        """What is done to a picture before the network sees it, in words."""
+        return in_words(self.preprocess)
 
     @property
     def map_shape(self) -> tuple[int, ...]:
@@ -137,7 +147,7 @@ class SplitModel:
         with warnings.catch_warnings(action="ignore"):  # they were given when this one was loaded
             classes = classes or self.classes
             other = SplitModel(network, self.preprocess, self.layer, classes, self.device, None, self.readout.output)
-        other.files = self.files
+        other.files, other._settings, other._stored = self.files, self._settings, self._stored
         return other
 
     @plain_torch()
@@ -166,9 +176,13 @@ class SplitModel:
         return self.readout.logits(lambda: self.network(self._prepared(inputs)), len(inputs))
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        """images x `classes.outcomes`. A model that ends in a sigmoid judges each class by itself."""
-        independent = self.readout.ends_in == "sigmoid" and logits.shape[-1] > 1
-        return logits.sigmoid() if independent else log_probabilities(logits).exp()
+        """images x `classes.outcomes`. A multi-label model judges each class by itself, with a sigmoid."""
+        return logits.sigmoid() if self._is_multi_label else log_probabilities(logits).exp()
+
+    @property
+    def _is_multi_label(self) -> bool:
+        problem = getattr(getattr(self.network, "config", None), "problem_type", None)
+        return len(self.classes) > 1 and (self.readout.ends_in == "sigmoid" or problem == "multi_label_classification")
 
     def features(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         """E: inputs to maps and what is carried beside them."""
@@ -199,6 +213,15 @@ class SplitModel:
         first = maps[:1].detach().clone().requires_grad_()
         total = self._head(first, [item[:1] for item in carried]).sum()
         return total.requires_grad and torch.autograd.grad(total, first, allow_unused=True)[0] is not None
+
+    def _centred(self) -> SplitModel:
+        """With the same probabilities, and logits that stay as they are if a constant is added to all of this one's."""
+        if len(self.classes) == 1 or self._is_multi_label:  # there a constant does change the probabilities
+            return self
+        other = self._copy()
+        other.readout = replace(self.readout, is_centred=True)
+        other.probe_logits = self.probe_logits - self.probe_logits.mean(1, keepdim=True)
+        return other
 
     def _copy(self) -> SplitModel:
         other = copy.copy(self)

@@ -1,132 +1,174 @@
-"""Fine-tuned weights, from a state dict or a file. No file gets to run code."""
+"""Putting fine-tuned weights into a network."""
 
-import os
-import pickle
 import re
-import warnings
-import zipfile
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.torch_version import TorchVersion
 
-from .._utils.messages import first_line
+from .._utils.messages import first_line, listed
+from ._checkpoints import CLASS_NAME_KEYS as CLASS_NAME_KEYS
+from ._checkpoints import SOUND_TORCH as SOUND_TORCH
+from ._checkpoints import Weights as Weights
+from ._checkpoints import architecture_in
+from ._checkpoints import class_names_in as class_names_in
+from ._checkpoints import read_checkpoint as read_checkpoint
+from ._hugging_face import as_in_memory, as_on_disk, is_transformers
 
-SOUND_TORCH = "2.10"  # before it, a crafted file could run code despite weights_only (CVE-2026-24747)
-CLASS_NAME_KEYS = ("class_to_idx", "idx_to_class", "class_names", "classes")
 _AUXILIARY = re.compile(r"aux", re.IGNORECASE)  # heads that only training runs
-_RESAVE = "in the program that made it, run torch.save(model.state_dict(), path)."
+_AVERAGED = re.compile(r"(^|[._])(ema|swa|averaged?)[._]", re.IGNORECASE)
+_OWN_MODULE = "build the module, and pass that (on the command line, --model file.py:function)."
 
-Weights = str | os.PathLike[str] | Mapping[str, Any]
 State = dict[str, Tensor]
 
 
-def read_checkpoint(weights: Weights) -> Mapping[str, Any]:
-    """A safetensors file, or whatever `torch.load(weights_only=True)` opens."""
-    from safetensors import SafetensorError
-    from safetensors.torch import load_file
+class _Stored(NamedTuple):
+    """How the weights came, so that changed ones can be written in the same way."""
 
-    if isinstance(weights, Mapping):
-        return weights
-    path = Path(weights).expanduser()
-    if not path.is_file():
-        raise FileNotFoundError(f"There are no weights at {path}: check the path.")
-    try:
-        return load_file(path)
-    except SafetensorError:
-        return _unpickled(path)
+    dtypes: dict[str, torch.dtype]  # by key
+    unused: State  # such as a head for training, which the network was built without
+    notes: list[str]
 
 
-def _unpickled(path: Path) -> Mapping[str, Any]:
-    if TorchVersion(torch.__version__) < SOUND_TORCH:
-        raise ValueError(f"Only PyTorch {SOUND_TORCH} or newer opens {path} safely: upgrade, or use safetensors.")
-    if zipfile.is_zipfile(path) and any(name.endswith("/constants.pkl") for name in zipfile.ZipFile(path).namelist()):
-        raise ValueError(f"{path} is TorchScript, which is code and not only weights: {_RESAVE}")
-    try:
-        with path.open("rb") as file:
-            content = torch.load(file, map_location="cpu", weights_only=True)
-    except Exception as error:  # a damaged pickle can fail in any way
-        needed = re.search(r"GLOBAL (\S+)", str(error)) if isinstance(error, pickle.UnpicklingError) else None
-        if needed:
-            raise ValueError(f"{path} holds a {needed[1]}, and opening that could run code: {_RESAVE}") from error
-        raise ValueError(f"{path} is damaged, or is not a safetensors file or a checkpoint: copy it again.") from error
-    if not isinstance(content, Mapping):
-        raise ValueError(f"{path} holds no dictionary of weights: {_RESAVE}")
-    return content
-
-
-def class_names_in(checkpoint: Mapping[str, Any]) -> Any:
-    """Training loops often save them beside the weights. None if this one did not."""
-    for section in checkpoint, checkpoint.get("hyper_parameters"):
-        for key in CLASS_NAME_KEYS if isinstance(section, Mapping) else ():
-            if isinstance(section.get(key), Mapping | list | tuple):  # type: ignore[union-attr]
-                return section[key]  # type: ignore[index]
-    return None
-
-
-def load_weights(network: nn.Module, checkpoint: Mapping[str, Any], source: str, architecture: str) -> None:
-    """The checkpoint decides the number of classes, for every head."""
+def load_weights(
+    network: nn.Module, checkpoint: Mapping[str, Any], source: str, architecture: str, averaged: bool = False
+) -> _Stored:
+    """The checkpoint decides the number of classes, for every head, and of input channels."""
+    notes: list[str] = []
+    saved = _own_part(checkpoint, network, source, averaged, notes)
+    state = as_in_memory(network, saved)
+    _wrap_heads(network, state, source, notes)
     own = network.state_dict()
-    state = _own_part(dict(_flattened(checkpoint)), set(own), source)
-    state = {key: value for key, value in state.items() if key in own or not _AUXILIARY.match(key)}
-    layers = {path: m for path, m in network.named_modules() if isinstance(m, nn.Linear | nn.Conv2d)}
-    n_built = len(list(layers.values())[-1].weight) if layers else 0
-    for path, layer in layers.items():
-        saved = state.get(f"{path}.weight")
-        if saved is not None and len(layer.weight) == n_built and saved.ndim:
-            _resize(layer, len(saved))
-    unused = {key: value for key, value in own.items() if _AUXILIARY.match(key) and key not in state}
+    unused = {key: value for key, value in state.items() if key not in own and _AUXILIARY.match(key)}
+    notes += _left_over(source, list(unused))
+    _resize_ends(network, state, source)
+
+    # A tied weight is saved under only one of its names.
+    tied = {own[key].data_ptr(): value for key, value in state.items() if key in own}
+    spared = {key: tied.get(value.data_ptr(), value) for key, value in own.items() if key not in state}
+    whole: Any = OrderedDict({k: v for k, v in spared.items() if _AUXILIARY.match(k) or own[k].data_ptr() in tied})
+    whole.update({key: value for key, value in state.items() if key not in unused})
+    counters = {key: value for key, value in own.items() if key.endswith("num_batches_tracked") and key not in whole}
+    whole.update(counters)
+    whole._metadata = getattr(own, "_metadata", None)  # MNASNet reads its version there
     try:
-        network.load_state_dict(unused | state)
+        network.load_state_dict(whole)
     except RuntimeError as error:
         cause = " ".join(str(error).partition("\n")[2].split())[:120] or first_line(error)
+        named = architecture_in(checkpoint)
+        remedy = f"it calls its network {named!r}" if named not in (None, architecture) else ""
         raise ValueError(
-            f"{source} does not fit {architecture} ({cause}): name the architecture that was fine-tuned."
+            f"{source} does not fit {architecture} ({cause}): {remedy or 'name the architecture that was fine-tuned'}."
         ) from error
+    return _Stored({key: value.dtype for key, value in saved.items()}, unused, notes)
 
 
-def _flattened(section: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Tensor]]:
-    """Every tensor by its dotted path, which treats a nested dictionary and a wrapping module alike."""
+def _flattened(section: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Mapping[Any, Any], Any]]:
+    """Every tensor's dotted path, which treats a nested dictionary and a wrapping module alike; and where it lies."""
     for key, value in section.items():
         if isinstance(value, Tensor):
-            yield f"{prefix}{key}".replace("_orig_mod.", ""), value
+            yield f"{prefix}{key}".replace("_orig_mod.", ""), section, key
         elif isinstance(value, Mapping) and len(prefix) < 200:  # a pickle's dictionary can hold itself
             yield from _flattened(value, f"{prefix}{key}.")
 
 
-def _own_part(tensors: State, wanted: set[str], source: str) -> State:
-    """The tensors under the prefix that holds most of the network's, without that prefix."""
+def _copies_of(network: nn.Module, paths: list[str]) -> list[str]:
+    """The prefixes under which most of the network's keys stand."""
+    wanted = {*network.state_dict(), *(as_on_disk(network) if is_transformers(network) else ())}
     counts = Counter(
-        key[:start]
-        for key in tensors
-        for start in (0, *(dot.end() for dot in re.finditer(r"\.", key)))
-        if key[start:] in wanted
+        path[:start]
+        for path in paths
+        for start in (0, *(dot.end() for dot in re.finditer(r"\.", path)))
+        if path[start:] in wanted
     )
-    whole = [prefix for prefix, count in counts.items() if count == max(counts.values())]
-    trained = [prefix for prefix in whole if not re.search(r"(^|[._])(ema|swa)[._]", prefix)] or whole
-    if len(trained) > 1:
-        raise ValueError(f"{source} holds several such networks ({', '.join(trained)}): pass the state dict of one.")
-    prefix = trained[0] if trained else ""
-    if len(whole) > 1:
-        warnings.warn(f"{source} holds averaged weights too; those under {prefix!r} are used.", stacklevel=2)
-    # Layers beside the network in the same state dict would be left out of its forward pass without a word.
-    home = prefix.partition(".")[0] + "." if prefix.startswith(("state_dict.", "model_state_dict.")) else ""
-    for key, value in tensors.items():
-        if (
-            key.startswith(home)
-            and key.endswith(".weight")
-            and value.ndim > 1
-            and not key.startswith(tuple(whole) or "")
-        ):
-            raise ValueError(f"{source} has a layer outside the network ({key}): build the module, and pass that.")
-    return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
+    return [prefix for prefix, count in counts.items() if count == max(counts.values())] or [""]
 
 
-def _resize(layer: nn.Linear | nn.Conv2d, n_classes: int) -> None:
-    for parameter in layer.parameters():
-        parameter.data = parameter.new_zeros(n_classes, *parameter.shape[1:])
-    setattr(layer, "out_features" if isinstance(layer, nn.Linear) else "out_channels", n_classes)
+def _own_part(
+    checkpoint: Mapping[str, Any], network: nn.Module, source: str, averaged: bool, notes: list[str]
+) -> State:
+    """The network's tensors, without their prefix."""
+    places = {path: (section, key) for path, section, key in _flattened(checkpoint)}
+    tensors, copies = {path: section[key] for path, (section, key) in places.items()}, _copies_of(network, [*places])
+    # Lightning's WeightAveraging puts the average where the trained weights would be, and those beside it.
+    beside = any(prefix.startswith("current_model_state.") for prefix in copies)
+    averages = [each for each in copies if _AVERAGED.search(each) or (beside and each.startswith("state_dict."))]
+    trained = [each for each in copies if each not in averages]
+    if averaged and not averages:
+        raise ValueError(f"{source} holds no averaged weights beside the trained ones: leave that option out.")
+    chosen, *rivals = averages if averaged or not trained else trained
+    if rivals:
+        raise ValueError(
+            f"{source} holds several such networks ({', '.join([chosen, *rivals])}): pass the state dict of one."
+        )
+    if averages and trained and not averaged:
+        notes.append(
+            f"{source} holds averaged weights too; those under {chosen!r} are used. "
+            "averaged=True or --averaged takes the others."
+        )
+    # Layers beside the network would be left out of its forward pass without a word.
+    homes = {id(section) for path, (section, _) in places.items() if path.startswith(chosen)}
+    outside = [
+        path
+        for path, (section, _) in places.items()
+        if not path.startswith(tuple(copies)) and tensors[path].is_floating_point()
+        if (id(section) in homes or path.endswith((".weight", ".bias"))) and not _AVERAGED.search(path)
+    ]
+    for path in outside:
+        if path.endswith(".weight") and tensors[path].ndim > 1 and not path.startswith("current_model_state."):
+            raise ValueError(f"{source} has a layer outside the network ({path}): {_OWN_MODULE}")
+    notes += _left_over(source, outside)
+    longer = tuple(each for each in copies if len(each) > len(chosen))
+    return {p.removeprefix(chosen): v for p, v in tensors.items() if p.startswith(chosen) and not p.startswith(longer)}
+
+
+def _left_over(source: str, keys: list[str]) -> list[str]:
+    layers = list(
+        dict.fromkeys(re.sub(r"\.(weight|bias|running_mean|running_var|num_batches_tracked)$", "", key) for key in keys)
+    )
+    names = listed(layers[:6] + [f"{len(layers) - 6} more"] * (len(layers) > 6))
+    return [f"{source} has weights that are not used: {names}. If they change a prediction, {_OWN_MODULE}"] * bool(keys)
+
+
+def _wrap_heads(network: nn.Module, state: State, source: str, notes: list[str]) -> None:
+    """A head such as Sequential(Dropout, Linear) has its weights under a number."""
+    for path, layer in list(network.named_modules()):
+        if not isinstance(layer, nn.Linear) or f"{path}.weight" in state:
+            continue
+        places = {match[1] for key in state if (match := re.match(rf"{re.escape(path)}\.(\d{{1,2}})\.", key))}
+        if len(places) > 1:
+            raise ValueError(
+                f"The head in {source} has several layers, and no file says what lies between: {_OWN_MODULE}"
+            )
+        for place in map(int, places):
+            network.set_submodule(path, nn.Sequential(*(nn.Identity() for _ in range(place)), layer))
+            notes += [f"What stands before {path}.{place} in {source} has no weights, and is taken for dropout."] * (
+                place > 0
+            )
+
+
+def _resize_ends(network: nn.Module, state: State, source: str) -> None:
+    layers = {path: each for path, each in network.named_modules() if isinstance(each, nn.Linear | nn.Conv2d)}
+    saved = {path: state[f"{path}.weight"] for path in layers if state.get(f"{path}.weight", torch.empty(0)).ndim > 1}
+    n_built = len(list(layers.values())[-1].weight) if layers else 0
+    heads = {path: len(weight) for path, weight in saved.items() if len(layers[path].weight) == n_built}
+    deciding = {path: count for path, count in heads.items() if re.fullmatch(r"head(_dist)?(\..*)?", path)}
+    if any("_dist" in path for path in deciding) and len(set(deciding.values())) > 1:
+        counts = listed([f"{path} has {count}" for path, count in deciding.items()])
+        raise ValueError(
+            f"Two heads decide together in {source}, with other classes ({counts}): "
+            "train with timm's num_classes= or reset_classifier, which replace both."
+        )
+    for path, count in heads.items():
+        for parameter in layers[path].parameters() if count != n_built else ():
+            parameter.data = parameter.new_zeros(count, *parameter.shape[1:])
+        setattr(layers[path], "out_features" if isinstance(layers[path], nn.Linear) else "out_channels", count)
+    for path, first in list(layers.items())[:1]:
+        if isinstance(first, nn.Conv2d) and path in saved and saved[path].shape[1] == 1 != first.in_channels:
+            first.weight.data, first.in_channels = first.weight[:, :1].clone(), 1
+    if last := [count for path, count in heads.items() if not _AUXILIARY.match(path)][-1:]:
+        for module in network.modules():
+            if vars(module).get("num_classes") == n_built:
+                module.num_classes = last[0]  # type: ignore[assignment]

@@ -2,37 +2,39 @@
 
 from __future__ import annotations
 
-import base64
 import os
 import shlex
-from itertools import zip_longest
+import subprocess
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..auditing._findings import Finding
+from ..auditing._findings import SOURCE, Concerned, Finding, how_much_was_tested
+from ..auditing._groups import weakest_as_text
 from ..auditing._scan import Scan as Scan
 from ..auditing.hints import in_words
-from ..auditing.mistakes import doubt_about_names
+from ..auditing.mistakes import Mistake
 from ..auditing.pixel_tests import RELIED_ON
 from ..auditing.repair import why_not_repairable
 from ..auditing.suspects import BACKGROUND, LOOK, MARK, Suspect
 from ..auditing.tables import image_table
 from ..concepts.prototypes import Gallery
 from ..images.decoding import unpacked
+from ..storage.audit_file import without_names
 from ..views.audits import EDITS, suspect_name
 from ..views.close_ups import CLOSE_UP, tiles
+from ._image_lists import MOST_THUMBNAILS as MOST_THUMBNAILS
+from ._image_lists import image_lists
 from .rendering import data_uri, render
 
 if TYPE_CHECKING:
-    from ..audit import Audit
     from ..auditing.comparison import Comparison
 
-MOST_ATTENTION, MOST_COLUMNS = 6, 20
-MOST_THUMBNAILS = 2000
-ROOMY = 120  # up to so many suspects, each has five large close-ups
+MOST_ATTENTION, MOST_COLUMNS, MOST_GROUPS = 6, 20, 300
+ROOMY, MOST_PICTURED = 120, 1000  # up to so many suspects each has five large close-ups, and then three small ones
 SELDOM_RIGHT = 0.7
 
 
@@ -50,54 +52,90 @@ class Card(NamedTuple):
 
 
 def audit_page(
-    audit: Audit, leading: list[Suspect], audit_file: str | os.PathLike[str] | None, comparison: Comparison | None
+    audit: Any,
+    leading: list[Suspect],
+    audit_file: str | os.PathLike[str] | None,
+    comparison: Comparison | None,
+    pictures: bool = True,
 ) -> str:
-    """`leading` is the suspects in the order in which they deserve a look."""
-    readings, table, suspects = audit.readings, audit.suspects, audit.records.suspects
-    count, side = (5, 160) if len(suspects) <= ROOMY else (3, 88)
-    findings = audit.findings
-    texts = dict(zip(findings.suspect, findings.text))
-    cards = {
-        each: _card(readings, number, table.loc[number], each, gallery, texts.get(number, ""), count, side)
-        for number, (each, gallery) in enumerate(zip(suspects, audit._galleries))
-    }
-    places = {number: place for place, number in enumerate(texts)}
-    in_order = sorted(
-        (cards[each] for each in leading),
-        key=lambda card: (places.get(card.number, len(places)), card.row.verdict != RELIED_ON),
+    """`leading` is the audit's suspects in the order in which they deserve a look."""
+    readings, table, records, findings = audit.readings, audit.suspects, audit.records, audit._findings
+    pictures, texts = pictures and readings.data.has_pictures, {each.suspect: each.text for each in findings}
+    places, numbers = {n: place for place, n in enumerate(texts)}, {each: n for n, each in enumerate(records.suspects)}
+    order = sorted(
+        map(numbers.__getitem__, leading), key=lambda n: (places.get(n, len(places)), table.verdict[n] != RELIED_ON)
     )
+    (count, side), galleries, cards = (5, 160) if len(order) <= ROOMY else (3, 88), audit._galleries, {}
+    for place, number in enumerate(order):
+        about = number, table.loc[number], records.suspects[number], galleries[number], texts.get(number, "")
+        cards[number] = _card(readings, *about, count * (pictures and place < MOST_PICTURED), side)
+
     images = image_table(readings)
     accuracy = (images.label == images.predicted)[images.held_out].groupby(images.label).agg(["mean", "size"])
-    mistakes = audit.mistakes.assign(tiles=[_tiles(each.gallery, 5, 160) for each in audit.records.mistakes])
-    command = audit_file and f"trance repair {shlex.quote(str(Path(audit_file).expanduser().absolute()))} --suspects"
+    lists = {f"finding-{number}": each.images for number, each in enumerate(findings) if each.suspect is None}
+    lists |= {f"mistake-{number}": _wrong_in(readings, each) for number, each in enumerate(records.mistakes)}
+    lists["mistakes"] = tuple(map(Concerned, np.flatnonzero(readings.predicted != readings.labels).tolist()))
+    data = image_lists(readings, {number: card.suspect for number, card in cards.items()}, dict(lists), pictures)
+    galleries_compared = comparison.galleries[:12] if comparison else []
     return render(
         "audit.html",
         audit=audit,
         model=audit.model,
-        left_out=audit.left_out,
-        cards=in_order,
-        findings=[
-            (row, None if pd.isna(row.suspect) else cards[suspects[row.suspect]], _typical(readings, finding))
-            for (_, row), finding in zip(findings.iterrows(), audit._findings)
-        ],
+        architecture=audit.model.architecture if pictures else Path(audit.model.architecture).name,
+        left_out=audit.left_out if pictures else without_names(audit.left_out),
+        cards=list(cards.values()),
+        findings=[(each, cards.get(each.suspect), _typical(readings, each) if pictures else []) for each in findings],
         checked=audit._checked,
+        tested=how_much_was_tested(records.suspects, audit.least_effect),
         most_attention=MOST_ATTENTION,
-        columns=sorted(in_order[:MOST_COLUMNS], key=lambda card: card.number),
+        columns=list(cards.values())[:MOST_COLUMNS],
         shares=audit.shares,
         images=images,
         accuracy=accuracy.to_dict("index"),
-        seldom_right=accuracy[accuracy["mean"] < SELDOM_RIGHT].sort_values("mean").to_dict("index"),
-        mistakes=mistakes,
+        held_carriers=[
+            (each.carried(readings) & readings.held & (readings.labels == each.label)).sum()
+            for each in records.suspects
+        ],
+        groups=_weakest_groups(audit.groups),
+        mistakes=audit.mistakes.assign(tiles=[_tiles(each.gallery, 5 * pictures, 160) for each in records.mistakes]),
         comparison=comparison,
-        compared=[[_tiles(own, 3, 120) if own else [] for own in pair] for pair in comparison.galleries[:12]]
-        if comparison
-        else [],
-        doubt_about_names=doubt_about_names(readings),
+        compared=[[_tiles(own, 3 * pictures, 120) if own else [] for own in pair] for pair in galleries_compared],
+        doubt=audit._doubt,
         cannot_repair=why_not_repairable(readings),
-        edits=EDITS,
+        edits=EDITS if pictures else {},
         unpacked=unpacked,
-        data=_for_the_script(readings, images, in_order) | {"command": command},
+        data=data | {"fingerprint": records.fingerprint} | _commands(audit, audit_file, pictures),
     )
+
+
+def _commands(audit: Any, audit_file: str | os.PathLike[str] | None, with_paths: bool) -> dict[str, Any]:
+    """They run as they are pasted, whether or not the environment is activated. The script adds the rest."""
+    if audit_file is None:
+        return {"command": None, "why": None}
+    saved, join = Path(audit_file).expanduser().absolute(), subprocess.list2cmdline if os.name == "nt" else shlex.join
+    fingerprint, function = ["--fingerprint", audit.records.fingerprint], audit.model._function
+    if not with_paths:
+        needed = ["--image-folder", "FOLDER", *["--weights", "WEIGHTS"] * bool(audit.model.made_from)]
+        needed += ["--model", "FUNCTION"] * bool(function)
+        return {"command": join(["trance", "repair", saved.name, *fingerprint, *needed, "--suspects"]), "why": None}
+    trance, model = [sys.executable, "-m", "trance_lib"], ["--model", function] * bool(function)
+    return {
+        "command": join([*trance, "repair", str(saved), *fingerprint, *model, "--suspects"]),
+        "why": join([*trance, "why", "--examples", str(saved), *model]),
+        "windows": os.name == "nt",
+    }
+
+
+def _wrong_in(readings: Scan, mistake: Mistake) -> tuple[Concerned, ...]:
+    predicted, has_it = readings.predicted, readings.strengths[:, mistake.concept] > mistake.threshold
+    wrong = predicted != mistake.label if mistake.taken_for is None else predicted == mistake.taken_for
+    return tuple(
+        map(Concerned, np.flatnonzero(wrong & (readings.labels == mistake.label) & (has_it == mistake.has_it)).tolist())
+    )
+
+
+def _weakest_groups(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table.high.fillna(1).rank(method="first") <= MOST_GROUPS].reset_index()
 
 
 def _card(
@@ -116,9 +154,20 @@ def _card(
 
 
 def _typical(readings: Scan, finding: Finding) -> list[list[str]]:
-    """For a source: some images of its class, and some of the others."""
-    own = readings.labels == finding.label
-    return [_thumbnails(readings, side, 5, 160) for side in (own, ~own)] if finding.suspect is None else []
+    """Rows of pictures, for a finding with no suspect: some of its images, and under them others or their copies."""
+    shown = finding.images[:5]
+    first = [data_uri(readings.thumbnail(each.image), 112) for each in shown]
+    if finding.kind == SOURCE:
+        return [
+            _thumbnails(readings, side, 5, 160)
+            for side in (readings.labels == finding.label, readings.labels != finding.label)
+        ]
+    if any(each.copy_path or each.copy is not None for each in shown):
+        return [
+            first,
+            [data_uri(readings.thumbnail(each.image if each.copy is None else each.copy), 112) for each in shown],
+        ]
+    return [first]
 
 
 def _thumbnails(readings: Scan, among: np.ndarray, count: int, side: int) -> list[str]:
@@ -126,7 +175,7 @@ def _thumbnails(readings: Scan, among: np.ndarray, count: int, side: int) -> lis
     return [data_uri(readings.thumbnail(image), min(side, 112)) for image in images]
 
 
-def _opening(audit: Audit) -> str:
+def _opening(audit: Any) -> str:
     """The findings, for a terminal."""
     findings = audit.findings
     lines = [
@@ -134,24 +183,10 @@ def _opening(audit: Audit) -> str:
         for number, (_, row) in enumerate(findings[:MOST_ATTENTION].iterrows(), 1)
     ]
     lines += [f"{len(findings) - MOST_ATTENTION} more are on the page."] * (len(findings) > MOST_ATTENTION)
-    return "\n".join([*lines, audit._checked])
+    return "\n".join(
+        filter(None, [audit.readings.data.split, *lines, weakest_as_text(audit.groups, ["accuracy"]), audit._checked])
+    )
 
 
 def _tiles(gallery: Gallery, count: int, side: int) -> list[str]:
     return [data_uri(tile, side) for tile in tiles(gallery.examples, gallery, CLOSE_UP, count) if tile is not None]
-
-
-def _for_the_script(readings: Scan, images: pd.DataFrame, cards: list[Card]) -> dict[str, Any]:
-    """A bit for each image and suspect says who carries what. Only so many images bring a picture."""
-    carriers, strongest, pictured = {}, {}, dict[int, str]()
-    for card in cards:
-        carried = card.suspect.carried(readings)
-        carriers[card.number] = base64.b64encode(np.packbits(carried, bitorder="little").tobytes()).decode()
-        order = np.argsort(-readings.strengths[:, card.suspect.concept], kind="stable")
-        strongest[card.number] = order[carried[order]][:48].tolist()
-    by_turns = [image for turn in zip_longest(*strongest.values()) for image in turn if image is not None]
-    for image in list(dict.fromkeys([*by_turns, *range(len(images))]))[:MOST_THUMBNAILS]:
-        pictured[image] = data_uri(unpacked(readings.data.thumbnails[image]), 96)
-    paths = [path or readings.data.name(image) for image, path in enumerate(readings.data.paths)]
-    columns = {"label": images.label.tolist(), "predicted": images.predicted.tolist(), "held": images.held_out.tolist()}
-    return {"paths": paths, **columns, "carriers": carriers, "strongest": strongest, "pictures": pictured}

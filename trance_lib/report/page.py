@@ -8,6 +8,7 @@ from .._holder import checked_seed
 from .._utils.files import checked_destination
 from .._utils.torch_state import plain_torch
 from ..images import load_images
+from ..images.splits import implied_split
 from ..methods import as_method
 from ..metrics import faith
 from ..models import SplitModel
@@ -15,7 +16,7 @@ from ..models.activations import as_set
 from ..models.encoders import NAMER, load_namer
 from ..reducers.base import checked_count
 from .rendering import checked_page, render, write_page
-from .sections import class_groups, explain_group
+from .sections import Section, class_groups, explain_group
 from .verdict import Verdict, verdict
 
 MAX_SECTIONS = 100
@@ -28,6 +29,11 @@ class _Drawn(NamedTuple):
     label: str
     verdict: Verdict
     html: str
+
+
+def _name(section: Section) -> str:
+    """A folder's id, such as n02105412, says nothing to a reader."""
+    return section.title if section.labelled is None else section.explainer.model.classes.label(section.labelled)
 
 
 def check_report(out: Path, method: str, n_concepts: int | str | None, seed: int) -> Path:
@@ -58,6 +64,7 @@ def write_report(
     out, images = check_report(out, method, n_concepts, seed), load_images(folder)
     checked_destination(out, [*model.files, *images.files])
     as_set(model, images)
+    model = model._centred()
     asked = None if target is None else (model.classes.index(target), "the class that was asked for")
     groups = class_groups(images)
     if len(groups) > MAX_SECTIONS:
@@ -65,6 +72,8 @@ def write_report(
     if suggest_names:
         load_namer(NAMER, model.device)
 
+    if split := implied_split(images):
+        say(split.sentence)
     sections: list[_Drawn] = []
     left_out: dict[str, str] = {}
     failure: Exception = ValueError()
@@ -81,13 +90,13 @@ def write_report(
             found = verdict(section)
             limits = {"least_for_coherence": faith.MIN_IMAGES, "chance": faith.chance_coherence}
             html = render("section.html", section=section, verdict=found, number=len(sections) + 1, **limits)
-            sections.append(_Drawn(title, section.explainer.label, found, html))
+            sections.append(_Drawn(_name(section), section.explainer.label, found, html))
             for worry in found.worries:
                 say(f"  Warning: {worry}")
         for reason in list(left_out.values())[said:]:
             say(f"  Left out: {reason}")
     if not sections:
         raise failure
-    values = {"method": as_method(method).name, "seed": seed, "suggested": suggest_names}
+    values = {"method": as_method(method).name, "seed": seed, "suggested": suggest_names, "split": split}
     write_page(out, render("report.html", model=model, sections=sections, left_out=left_out.values(), **values))
     say(f"The report is at {out}")

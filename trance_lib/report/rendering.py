@@ -56,4 +56,5 @@ def _environment() -> jinja2.Environment:
     options: dict[str, Any] = {"autoescape": True, "trim_blocks": True, "undefined": jinja2.StrictUndefined}
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__), **options)
     environment.globals.update(uri=data_uri, close_ups=close_ups, version=__version__, zip=zip)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

@@ -13,6 +13,7 @@ from ..concepts.sample import fingerprints, room_for
 from ..explainer import Explainer
 from ..explanation import Explanation
 from ..images import ImageSet, load_images
+from ..images.splits import implied_split
 from ..metrics import faith
 from ..metrics.evaluation import measure, null_controls, scorecard
 from ..models import Activations, SplitModel, stream
@@ -118,7 +119,11 @@ def _read(
     model: SplitModel, images: ImageSet, seed: int, unreadable: dict[str, str] | None
 ) -> tuple[Activations, Activations, int]:
     """A seeded sample, as images to hold out and images to fit on; and how many copies were dropped from it."""
-    drawn = images[np.random.default_rng(seed).permutation(len(images))[: min(MOST_IMAGES, room_for(model))]]
+    order, room = np.random.default_rng(seed).permutation(len(images)), min(MOST_IMAGES, room_for(model))
+    if split := implied_split(images):
+        fitting, apart = order[~split.held[order]], order[split.held[order]][: room // 4]
+        order = np.concatenate([fitting[: room - len(apart)], apart])
+    drawn = images[order[:room]]
     batches, seen, n_read = [], set[int](), 0
     for batch in stream(model, drawn, unreadable=unreadable):
         n_read += len(batch)
@@ -130,6 +135,12 @@ def _read(
         raise ValueError(f"Too few images: {len(seen)} different and readable, where concepts need 2 at least.{reason}")
     everything, n_held = joined(batches), held_out_count(len(seen))
     batches.clear()
+    if split:
+        set_apart = set(images[apart].sources)
+        is_held = np.array(
+            [photo.origin is not None and photo.origin.source in set_apart for photo in everything.photos]
+        )
+        return everything[np.flatnonzero(is_held)], everything[np.flatnonzero(~is_held)], n_read - len(seen)
     return everything[:n_held], everything[n_held:], n_read - len(seen)
 
 

@@ -9,7 +9,7 @@ from ..metrics.evaluation import CONSTANT
 from .sections import Section
 
 SELDOM = 0.5  # of the images get their class
-MUCH_UNEXPLAINED = 0.5  # of the logit
+MUCH_UNEXPLAINED = 0.5  # of the lead
 LITTLE_GAIN = 0.05  # in Fidelity, over the constant mean
 
 
@@ -20,12 +20,14 @@ class Verdict(NamedTuple):
     reliance: str
     unexplained: str
     worries: list[str]
+    named: tuple[int, ...] = ()  # the concepts that `reliance` speaks of
 
 
 def verdict(section: Section) -> Verdict:
     """Every sentence is computed from the section."""
     worries = [*_about_the_labels(section), *_about_the_concepts(section), *section.notes]
-    return Verdict(_accuracy(section), _reliance(section), _unexplained(section), worries)
+    reliance, named = _reliance(section)
+    return Verdict(_accuracy(section), reliance, _unexplained(section), worries, named)
 
 
 def _accuracy(section: Section) -> str:
@@ -41,7 +43,7 @@ def _accuracy(section: Section) -> str:
     return f"{sentence} Otherwise it says {listed(others)}." if others else sentence
 
 
-def _reliance(section: Section) -> str:
+def _reliance(section: Section) -> tuple[str, tuple[int, ...]]:
     explainer = section.explainer
     # A Sobol index or a TCAV score has no sign of its own.
     effects = explainer.statistics["weight"] * explainer.statistics["similarity"]
@@ -56,7 +58,8 @@ def _reliance(section: Section) -> str:
             sentence = f"What speaks for “{explainer.label}” is spread over many concepts, led by {listed(parts)}."
     if effects[order[-1]] < -0.2 * np.abs(effects).max():
         sentence += f" Most against it is {explainer.galleries[order[-1]].label}."
-    return sentence
+        leaders.append(order[-1])
+    return sentence, tuple(map(int, leaders))
 
 
 def _unexplained(section: Section) -> str:
@@ -68,8 +71,8 @@ def _unexplained(section: Section) -> str:
 
     own, constant = section.scores.fidelity.iloc[0], section.scores.fidelity[CONSTANT]
     return (
-        f"On {section.n_held} held-out images the concepts leave {missed(own)} of the logit (the model's score for the "
-        f"class) unexplained. Giving every image the same answer would leave {missed(constant)}."
+        f"On {section.n_held} held-out images the concepts leave {missed(own)} of the class's lead unexplained. "
+        f"Giving every image the same answer would leave {missed(constant)}."
     )
 
 
@@ -80,12 +83,12 @@ def _about_the_labels(section: Section) -> list[str]:
     if hits == 0:
         worries.append(
             f"The model says “{explainer.label}” for none of these images, so the concepts below do not show how it "
-            "recognises that class. Check the labels, the weights and the order of the class names."
+            "recognises that class. Check the labels, the weights, the preprocessing and the order of the class names."
         )
     elif hits < SELDOM * total:
         worries.append(
             f"The model says “{explainer.label}” for only {hits} of these {total} images, so the concepts below come "
-            "mostly from images that it takes for something else."
+            "mostly from images that it takes for something else. Check that the preprocessing is that of its training."
         )
     if section.labelled is None and section.title != "no label":
         worries.append(f"“{section.title}” is not the name of one class of the model, so its accuracy is not measured.")
@@ -97,7 +100,9 @@ def _about_the_concepts(section: Section) -> list[str]:
         return [f"The concepts rest on {section.n_fit} images, and nothing was held out to check them."]
     own, constant = section.scores.fidelity.iloc[0], section.scores.fidelity[CONSTANT]
     if own < 1 - MUCH_UNEXPLAINED:
-        return ["The concepts miss over half of the logit: the model may rely on something that is not shown here."]
+        return [
+            "The concepts miss over half of the class's lead: the model may rely on something that is not shown here."
+        ]
     if own < constant + LITTLE_GAIN * (1 - constant):
-        return ["The concepts follow the logit no better than a constant answer: they do not show why images differ."]
+        return ["The concepts follow the lead no better than a constant answer: they do not show why images differ."]
     return []

@@ -8,12 +8,16 @@ from torch import Tensor
 
 from ..auditing._adjustments import Adjustment
 from ..auditing._backgrounds import Rim, Subjects
-from ..auditing._edits import Donor, Edit, Paste, Restyle, Swap
+from ..auditing._edit_making import paste_from, swap_from
+from ..auditing._edits import MOST_SIDE, Donor, Edit, Paste, Restyle, Swap
 from ..auditing._growing import MarkDetector
 from ..auditing._originals import Framing
+from ..auditing._scan import Scan
 from ..auditing.detectors import Detectors
+from ..images import decoding
 from .container import Arrays
 
+OUTLINE = 112, 112
 DETECTORS: dict[str, type[Detectors]] = {"plain": Detectors, "rim": Rim, "mark": MarkDetector}
 
 
@@ -43,30 +47,42 @@ def read_subjects(tensors: dict[str, Tensor]) -> Subjects | None:
     return Subjects(tensors["subjects"][:-1].numpy(), float(tensors["subjects"][-1])) if "subjects" in tensors else None
 
 
-def add_edit(arrays: Arrays, prefix: str, edit: Edit | None) -> dict[str, Any] | None:
-    """Gives its entry. A user's function has none."""
+def add_edit(arrays: Arrays, prefix: str, edit: Edit | None, pictures: bool = True) -> dict[str, Any] | None:
+    """Gives its entry. A user's function has none. Without `pictures`, only outlines are kept of its patches."""
     if isinstance(edit, Restyle):
         return {"kind": "restyle", "steps": edit.steps}
     if not isinstance(edit, Paste | Swap):
         return None
-    arrays |= packed(prefix, [picture for donor in edit.donors + edit.spare for picture in donor])
+    if pictures:
+        arrays |= packed(prefix, [picture for donor in edit.donors + edit.spare for picture in donor])
+    elif isinstance(edit, Paste):
+        masks = [decoding.unpacked(donor.mask).convert("L").resize(OUTLINE) for donor in edit.donors + edit.spare]
+        arrays[f"{prefix}outlines"] = np.stack(masks)
     about = {"kind": "paste", "framing": edit.framing.edges} if isinstance(edit, Paste) else {"kind": "swap"}
-    return {**about, "donors": len(edit.donors)}
+    return {**about, "donors": len(edit.donors), "origins": edit.origins}
 
 
-def read_edit(about: dict[str, Any] | None, tensors: dict[str, Tensor], subjects: Subjects | None) -> Edit | None:
-    """Undo `add_edit`."""
-    if about is None:
+def read_edit(about: dict[str, Any] | None, tensors: dict[str, Tensor], readings: Scan) -> Edit | None:
+    """Undo `add_edit`. Patches that were not saved are cut again, if the images are there."""
+    if about is None or ("jpegs" not in tensors and "origins" in about and readings.data.sources is None):
         return None
     if about["kind"] == "restyle":
         return Restyle(tuple(Adjustment(*step) for step in about["steps"]))
-    pictures = unpacked("", tensors)
-    every = tuple(Donor(*pictures[first : first + 3]) for first in range(0, len(pictures), 3))
-    donors = every[: about["donors"]], every[about["donors"] :]
-    if about["kind"] == "paste":
-        return Paste(*donors, Framing(tuple(map(tuple, about["framing"]))))
-    assert subjects is not None
-    return Swap(*donors, subjects)
+    count, origins, subjects = about["donors"], tuple(map(tuple, about.get("origins", ()))), readings.finder.subjects
+    pictures = unpacked("", tensors) if "jpegs" in tensors else []
+    donors = tuple(Donor(*pictures[first : first + 3]) for first in range(0, len(pictures), 3))
+
+    def original(image: int) -> Any:
+        return readings.data.source(image).read(2 * MOST_SIDE)
+
+    if about["kind"] == "swap":
+        assert subjects is not None
+        kept = Swap(donors[:count], donors[count:], subjects, origins=origins)
+        return kept if donors else swap_from(original, origins, count, subjects)
+    framing = Framing(tuple(map(tuple, about["framing"])))
+    if donors:
+        return Paste(donors[:count], donors[count:], framing, origins=origins)
+    return paste_from(original, origins, count, tensors["outlines"].numpy() / 255, framing)
 
 
 def prefixed(prefix: str, arrays: Arrays) -> Arrays:
@@ -76,7 +92,7 @@ def prefixed(prefix: str, arrays: Arrays) -> Arrays:
 
 def packed(prefix: str, pictures: list[bytes]) -> Arrays:
     """JPEG files, one after another."""
-    ends = np.cumsum([len(picture) for picture in pictures])
+    ends = np.cumsum([len(picture) for picture in pictures], dtype=np.int64)
     return {f"{prefix}jpegs": np.frombuffer(b"".join(pictures), np.uint8), f"{prefix}ends": ends}
 
 

@@ -1,5 +1,6 @@
 """What a saved audit holds: all that a repair and the page need, so that the images may have gone."""
 
+import hashlib
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from .._utils.files import checked_destination
 from ..auditing._audited_images import AuditedImages
+from ..auditing._data_faults import Copy
 from ..auditing._finder import Finder
 from ..auditing._scan import Clearest, Scan
 from ..auditing._sources import Source
@@ -33,8 +35,9 @@ from ._audit_parts import (
     read_subjects,
     unpacked,
 )
+from ._moved import Folders, images_in, moved_along
 from .container import Arrays, Format, read_container, write_container
-from .model_check import describe_model, matching_model
+from .model_check import _AbsentModel, describe_model, matching_model
 
 AUDIT = Format("trance-audit", 2, "a saved audit")
 BY_IMAGE = ("labels", "predicted", "held", "features", "strengths", "peaks")
@@ -53,19 +56,37 @@ class SavedAudit:
     mistakes: list[Mistake]
     left_out: list[str]
     sources: list[Source] = field(default_factory=list)
+    copies: list[Copy] = field(default_factory=list)
+    doubtful: list[tuple[int, int]] = field(default_factory=list)  # images, each with the class that it looks like
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the model, the images and the suspects. Under the same one, a suspect's number means the same."""
+        data, found = (
+            self.readings.data,
+            [(each.label, each.concept, f"{each.threshold:.4g}") for each in self.suspects],
+        )
+        return hashlib.sha256(f"{self.readings.model.weights_hash}{data.digests}{found}".encode()).hexdigest()[:8]
 
 
-def write_audit(path: str | os.PathLike[str], saved: SavedAudit) -> None:
-    """Write the file whole, or leave the old one."""
+def write_audit(path: str | os.PathLike[str], saved: SavedAudit, pictures: bool = True) -> None:
+    """Write the file whole, or leave the old one. Without `pictures` it holds no pixel and no path."""
     readings, finder, data = saved.readings, saved.readings.finder, saved.readings.data
     checked_destination(path, [*finder.model.files, *(data.sources.files if data.sources else ())])
     header, arrays = describe_model(finder.model)
     header |= {"made_from": finder.model.made_from, "settings": saved.settings, "left_out": saved.left_out}
     header |= {"last_layer": finder.last_layer, "paths": data.paths, "digests": data.digests, "sources": saved.sources}
-    header["outcomes"] = data.class_names
+    header |= {"outcomes": data.class_names, "split": data.split, "is_drawn": data.is_drawn, "groups": data.groups}
+    header |= {
+        "copies": saved.copies,
+        "doubtful": saved.doubtful,
+        "saved_in": str(Path(path).expanduser().absolute().parent),
+    }
+    pictures = pictures and data.has_pictures
+    header |= {} if pictures else _without_paths(header)
     header["whites"] = [source.scale.white for source in data.sources.sources] if data.sources else []
     arrays |= {name: getattr(readings, name) for name in (*BY_IMAGE, "measurements")}
-    arrays |= packed("thumbnails/", data.thumbnails)
+    arrays |= packed("thumbnails/", data.thumbnails if pictures else [b""] * len(data.labels))
     add_subjects(arrays, finder.subjects)
 
     header["detectors"], first = [], 0
@@ -74,31 +95,67 @@ def write_audit(path: str | os.PathLike[str], saved: SavedAudit) -> None:
         images, maps = map(np.stack, zip(*readings.clearest[first : first + len(group)]))
         arrays, first = arrays | prefixed(f"detectors/{i}/", {"images": images, "maps": maps}), first + len(group)
     header["galleries"] = [
-        _add_gallery(arrays, f"galleries/{i}/", g) for i, g in enumerate(readings.galleries.values())
+        _add_gallery(arrays, f"galleries/{i}/", g, pictures) for i, g in enumerate(readings.galleries.values())
     ]
     header["suspects"] = [
         vars(suspect)
-        | {"test": suspect.test and _add_test(arrays, f"suspects/{i}/", suspect.test)}
-        | {"edit": add_edit(arrays, f"suspects/{i}/edit/", suspect.edit)}
+        | {"test": suspect.test and _add_test(arrays, f"suspects/{i}/", suspect.test, pictures)}
+        | {"edit": add_edit(arrays, f"suspects/{i}/edit/", suspect.edit, pictures)}
         for i, suspect in enumerate(saved.suspects)
     ]
     header["mistakes"] = [
-        vars(mistake) | {"gallery": _add_gallery(arrays, f"mistakes/{i}/", mistake.gallery)}
+        vars(mistake) | {"gallery": _add_gallery(arrays, f"mistakes/{i}/", mistake.gallery, pictures)}
         for i, mistake in enumerate(saved.mistakes)
     ]
     write_container(path, header, arrays, AUDIT)
 
 
+def _without_paths(header: dict[str, Any]) -> dict[str, Any]:
+    name = header["made_from"].get("model") or header["model"] or ""
+    name = None if os.path.isabs(name.removeprefix("local-dir:")) else name or None
+    made_from = {"model": name, "averaged": header["made_from"].get("averaged", False)} if header["made_from"] else {}
+    return {
+        **{
+            "model": header["model"] and name,
+            "made_from": made_from,
+            "model_files": [],
+            "function": Path(header["function"]).name,
+            "saved_in": "",
+        },
+        "paths": [None] * len(header["paths"]),
+        "copies": [each._replace(path=None) for each in header["copies"]],
+        "left_out": without_names(header["left_out"]),
+    }
+
+
+def without_names(left_out: list[str]) -> list[str]:
+    """The reasons name files."""
+    return [f"There were {len(left_out)} notes on files, labels or classes that could not be used."] * bool(left_out)
+
+
 def read_audit(
-    path: str | os.PathLike[str], model: SplitModel | None, weights: str | os.PathLike[str] | None, device: str | None
+    path: str | os.PathLike[str],
+    model: SplitModel | None,
+    weights: str | os.PathLike[str] | None,
+    device: str | None,
+    image_folder: Folders | None = None,
+    needs_model: bool = True,
 ) -> SavedAudit:
-    """Without a `model`, the one that the file names is loaded."""
-    contents = read_container(Path(path).expanduser(), AUDIT)
+    """Without a `model`, the one that the file names is loaded, if it is needed."""
+    path = Path(path).expanduser()
+    contents = read_container(path, AUDIT)
     header, tensors = contents.header, contents.tensors
     header.setdefault("model_files", list(filter(None, [header["made_from"].get("weights")])))
+    header["model"] = header["model"] and moved_along(header["model"], header, path)
+    header["made_from"] = {
+        k: moved_along(v, header, path) if isinstance(v, str) else v for k, v in header["made_from"].items()
+    }
     if weights is not None:
-        header["made_from"] = {"model": header["made_from"].get("model", header["model"]), "weights": weights}
-    model = matching_model(path, contents, model, device)
+        header["made_from"]["weights"] = weights
+    if image_folder:
+        header["paths"] = images_in(image_folder, header)
+    header["paths"] = [each and moved_along(each, header, path) for each in header["paths"]]
+    model = matching_model(path, contents, model, device) if needs_model else _AbsentModel(header)
     finder, clearest = Finder(model, header["last_layer"], [], read_subjects(tensors)), list[Clearest]()
     for i, about in enumerate(header["detectors"]):
         own = under_prefix(f"detectors/{i}/", tensors)
@@ -111,7 +168,8 @@ def read_audit(
         labels=by_image.pop("labels"),
         held=by_image.pop("held"),
         class_names=model.classes.outcomes,
-        digests=header.get("digests", []),
+        **{"digests": header.get("digests", [])}
+        | {k: header[k] for k in ("split", "is_drawn", "groups") if k in header},
     )
     measurements = tensors.get("measurements", torch.zeros(len(data.labels), 0)).numpy()
     readings = Scan(finder, data, measurements=measurements, clearest=clearest, **by_image)
@@ -125,7 +183,8 @@ def read_audit(
         gallery = _gallery(readings, about["gallery"], under_prefix(f"mistakes/{i}/", tensors))
         mistakes.append(Mistake(**about | {"gallery": gallery, "counts": Counts(*about["counts"])}))
     sources = [Source(*each) for each in header.get("sources", [])]
-    return SavedAudit(header["settings"], readings, suspects, mistakes, header["left_out"], sources)
+    copies, doubtful = [Copy(*each) for each in header.get("copies", [])], list(map(tuple, header.get("doubtful", [])))
+    return SavedAudit(header["settings"], readings, suspects, mistakes, header["left_out"], sources, copies, doubtful)
 
 
 def _suspect(readings: Scan, about: dict[str, Any], tensors: Tensors) -> Suspect:
@@ -133,7 +192,7 @@ def _suspect(readings: Scan, about: dict[str, Any], tensors: Tensors) -> Suspect
     kind = PART if readings.detector(about["concept"]).are_local else APPEARANCE
     kind = MARK if about["hints"].get("same_pixels", 0) >= WORDS["same_pixels"][0] else kind
     of_version_1 = {"kind": kind, "name": readings.galleries[about["concept"]].name}
-    edit = read_edit(about.get("edit"), under_prefix("edit/", tensors), readings.finder.subjects)
+    edit = read_edit(about.get("edit"), under_prefix("edit/", tensors), readings)
     test = about["test"] and _test(about["test"], tensors)
     fields: dict[str, Any] = {**of_version_1, **about, "edit": edit, "test": test}
     return Suspect(**fields)
@@ -141,6 +200,7 @@ def _suspect(readings: Scan, about: dict[str, Any], tensors: Tensors) -> Suspect
 
 def _images(paths: list[str], whites: list[float | None]) -> ImageSet:
     """Images that had one value of white have it again."""
+    whites = whites or [None] * len(paths)
     by_white = {
         white: iter(load_images([Path(path) for path, own in zip(paths, whites) if own == white], white=white).sources)
         for white in set(whites)
@@ -148,9 +208,9 @@ def _images(paths: list[str], whites: list[float | None]) -> ImageSet:
     return ImageSet(next(by_white[white]) for white in whites)
 
 
-def _add_gallery(arrays: Arrays, prefix: str, gallery: Gallery) -> dict[str, Any]:
+def _add_gallery(arrays: Arrays, prefix: str, gallery: Gallery, pictures: bool) -> dict[str, Any]:
     arrays[f"{prefix}maps"] = np.stack([example.map for example in gallery.clearest])
-    arrays |= packed(prefix, [example.crop or b"" for example in gallery.clearest])
+    arrays |= packed(prefix, [(pictures and example.crop) or b"" for example in gallery.clearest])
     about = {name: getattr(gallery, name) for name in ("concept", "ceiling", "name", "suggestion")}
     return about | {"images": [example.image for example in gallery.clearest]}
 
@@ -160,12 +220,12 @@ def _gallery(readings: Scan, about: dict[str, Any], tensors: Tensors) -> Gallery
     return Gallery(about["concept"], [], [], about["ceiling"], about["name"], examples, about["suggestion"])
 
 
-def _add_test(arrays: Arrays, prefix: str, test: PixelTest) -> dict[str, Any]:
+def _add_test(arrays: Arrays, prefix: str, test: PixelTest, pictures: bool) -> dict[str, Any]:
     for edit, change in {"hide/": test.hide, "paste/": test.paste}.items():
         if change:
             own = {name: getattr(change, name) for name in BY_EDITED_IMAGE} | {"worked": np.array([change.worked])}
             arrays |= prefixed(prefix + edit, {name: values for name, values in own.items() if values is not None})
-            arrays |= packed(prefix + edit, change.pictures)
+            arrays |= packed(prefix + edit, change.pictures if pictures else [])
     if test.move is not None:
         arrays[f"{prefix}move"] = test.move
     return {"note": test.note, "passes": test.passes, "can_hide": test.can_hide}

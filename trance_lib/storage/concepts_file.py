@@ -49,19 +49,9 @@ def write(path: str | os.PathLike[str], saved: Saved, pictures: bool) -> None:
     concepts, ranking = saved.concepts, saved.ranking
     checked_destination(path, saved.model.files)
     header, arrays = describe_model(saved.model)
-    header |= describe_reducer(concepts.reducer) | {
-        "method": saved.method.name,
-        "recipe": describe_method(saved.method),
-        "seed": saved.seed,
-        "count_curve": concepts.count_curve,
-    }
-    arrays |= {"vectors": concepts.vectors, "mean_row": concepts.mean_row, "fingerprints": concepts.fingerprints}
-    arrays |= {"statistics/dead": concepts.dead}
-    arrays |= {f"reducer/{name}": value for name, value in state_of(concepts.reducer).items()}
-    _add_galleries(header, arrays, concepts.galleries, pictures)
-    if concepts.usage is not None:
-        needed = needs_activations(saved.model, concepts, saved.method.importance)
-        arrays |= _usage_arrays(concepts.usage, with_reference=needed and pictures and ranking is None)
+    header |= {"method": saved.method.name, "recipe": describe_method(saved.method), "seed": saved.seed}
+    needed = needs_activations(saved.model, concepts, saved.method.importance)
+    _add_concepts(header, arrays, concepts, pictures, with_reference=needed and pictures and ranking is None)
     if ranking is not None:
         header |= {"target": ranking.target, "versus": ranking.versus, "statistics": list(ranking.statistics)}
         arrays |= {f"statistics/{name}": values for name, values in ranking.statistics.items()}
@@ -77,9 +67,33 @@ def read(
     model = matching_model(path, contents, model)
     if reducer is None and method is not None:
         reducer = method.reducer(len(tensors["vectors"]))
+    concepts = _concepts(header, tensors, model, reducer)
+    ranking = None
+    if "target" in header:
+        statistics = {name: tensors[f"statistics/{name}"].numpy() for name in header["statistics"]}
+        ranking = Ranking(header["target"], header["versus"], statistics)
+    method = method or build_method(header["method"], header.get("recipe"), concepts.reducer)
+    return Saved(model, method, header["seed"], concepts, ranking)
+
+
+def _add_concepts(
+    header: dict[str, Any], arrays: Arrays, concepts: Concepts, pictures: bool, with_reference: bool
+) -> None:
+    header |= describe_reducer(concepts.reducer) | {"count_curve": concepts.count_curve}
+    arrays |= {"vectors": concepts.vectors, "mean_row": concepts.mean_row, "fingerprints": concepts.fingerprints}
+    arrays |= {"statistics/dead": concepts.dead}
+    arrays |= {f"reducer/{name}": value for name, value in state_of(concepts.reducer).items()}
+    _add_galleries(header, arrays, concepts.galleries, pictures)
+    if concepts.usage is not None:
+        arrays |= _usage_arrays(concepts.usage, with_reference)
+
+
+def _concepts(
+    header: dict[str, Any], tensors: dict[str, Tensor], model: SplitModel, reducer: Reducer | None
+) -> Concepts:
     loaded: Any = build_reducer(header, reducer)
     loaded.load_state_dict({name: value.to(model.device) for name, value in under_prefix("reducer/", tensors).items()})
-    concepts = Concepts(
+    return Concepts(
         reducer=own_copy(loaded, sharing=[model]),
         vectors=tensors["vectors"].numpy(),
         dead=tensors["statistics/dead"].numpy(),
@@ -89,12 +103,6 @@ def read(
         count_curve={name: np.array(values) for name, values in header["count_curve"].items()},
         usage=_usage(model, under_prefix("usage/", tensors)),
     )
-    ranking = None
-    if "target" in header:
-        statistics = {name: tensors[f"statistics/{name}"].numpy() for name in header["statistics"]}
-        ranking = Ranking(header["target"], header["versus"], statistics)
-    method = method or build_method(header["method"], header.get("recipe"), loaded)
-    return Saved(model, method, header["seed"], concepts, ranking)
 
 
 def _add_galleries(header: dict[str, Any], arrays: Arrays, galleries: list[Gallery], pictures: bool) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..models import Classes, SplitModel, load_model
+from ..models._recipe import NAMES
 from .container import Arrays, Contents
 
 
@@ -22,8 +23,30 @@ def describe_model(model: SplitModel) -> tuple[dict[str, Any], Arrays]:
         "output": model.readout.output,
         "conventions": 1 if model.in_format_1 else 2,
         "input_shape": model.preprocess.probe.shape[1:],
+        "preprocessing": dict(model._settings),
+        "function": model._function,
     }
     return header, {"probe_logits": model.probe_logits, "probe_inputs": model.preprocess.signature()}
+
+
+class _AbsentModel(SplitModel):
+    """What a file says of its model. It stands in where the weights are not needed, or have been trained over."""
+
+    def __init__(self, header: dict[str, Any]) -> None:
+        names = header["class_names"]
+        self.classes = (
+            Classes(names) if names else Classes(header.get("outcomes") or Classes.imagenet().names).with_wordnet_ids()
+        )
+        self.device, self.weights_hash = torch.device("cpu"), header["weights"]
+        self.files, self._function = list(map(Path, header["model_files"])), header.get("function", "")
+        self.options = _saved_options(header) | {"had_weights": bool(header["made_from"])}
+
+    def __getattr__(self, name: str) -> Any:
+        raise (AttributeError if name.startswith("__") else _ModelNeeded)("This needs the audited model's own weights.")
+
+
+class _ModelNeeded(OSError):
+    pass
 
 
 def matching_model(path: object, contents: Contents, model: SplitModel | None, device: str | None = None) -> SplitModel:
@@ -34,11 +57,20 @@ def matching_model(path: object, contents: Contents, model: SplitModel | None, d
     header, tensors, layer = contents.header, contents.tensors, contents.header["layer"]
     in_format_1 = header.get("conventions", 1) == 1
     if model is None:
-        made_from = header.get("made_from") or {"model": header["model"]}
-        if made_from["model"] is None:
-            raise ValueError(f"{path} was made with your own model: pass it as model=load_model(...).")
-        options: dict[str, Any] = {"weights": made_from.get("weights"), "class_names": _names_to_give(header)}
-        model = load_model(made_from["model"], None if in_format_1 else layer, device=device, **options)
+        options = _saved_options(header)
+        if options["model"] is None:
+            again = f"--model {header['function']}" if header.get("function") else "--model file.py:function"
+            raise ValueError(
+                f"{path} was made with your own model: pass it as model=load_model(...), or give {again}. "
+                "A saved file never runs code by itself."
+            )
+        if header.get("made_from") and not options["weights"]:
+            raise ValueError(f"{path} was saved without paths: say where its weights are, with weights= or --weights.")
+        if options["weights"] and not Path(options["weights"]).expanduser().exists():
+            raise FileNotFoundError(
+                f"There are no weights at {options['weights']}: say where they are now, with weights= or --weights."
+            )
+        model = load_model(**options, layer=None if in_format_1 else layer, device=device)
     if not isinstance(model, SplitModel):
         raise ValueError("The model must be split first: pass what load_model returns.")
     if model.weights_hash != header["weights"]:
@@ -64,9 +96,16 @@ def matching_model(path: object, contents: Contents, model: SplitModel | None, d
     return model
 
 
-def _names_to_give(header: dict[str, Any]) -> list[str] | None:
-    names = header["class_names"]
-    return names if names and Classes(names).are_named else None
+def _saved_options(header: dict[str, Any]) -> dict[str, Any]:
+    """For `load_model`. Earlier releases read no preprocessing from a checkpoint, so only the header's counts."""
+    made_from, names = header.get("made_from", {}), header["class_names"]
+    return {
+        "model": made_from.get("model") or header["model"],
+        "weights": made_from.get("weights"),
+        "averaged": made_from.get("averaged", False),
+        "class_names": names if names and Classes(names).are_named else None,
+        "preprocessing": dict.fromkeys(NAMES) | header.get("preprocessing", {}),
+    }
 
 
 def _in_format_1(path: object, model: SplitModel, layer: str) -> SplitModel:

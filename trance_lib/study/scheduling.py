@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from .._utils.messages import first_line
+from .._utils import cluster
 from ..models import SplitModel
 from .tasks import Outcome, Task
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 Say = Callable[[str], None]
-SECONDS_TO_CONNECT = 15
+SECONDS_TO_CONNECT = cluster.SECONDS_TO_CONNECT
 
 
 def in_process(tasks: Sequence[Task], model: SplitModel, say: Say) -> list[Outcome]:
@@ -28,28 +28,20 @@ def in_process(tasks: Sequence[Task], model: SplitModel, say: Say) -> list[Outco
 
 def connect(address: str) -> "Client":
     """A client of the Dask scheduler at this address."""
-    from distributed import Client
-
-    try:
-        return Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise OSError(
-            f"No Dask scheduler answers at {address!r} ({first_line(error)}): "
-            "give the address that `dask scheduler` prints, such as tcp://HOST:8786."
-        ) from error
+    return cluster.connect(address, SECONDS_TO_CONNECT)
 
 
 def on_cluster(tasks: Sequence[Task], address: str, say: Say) -> list[Outcome]:
     """The scheduler hands a lost worker's task to another, which finds the finished cells on disk."""
     from concurrent.futures import CancelledError
 
-    from distributed import KilledWorker, as_completed
+    from distributed import KilledWorker
 
     outcomes: dict[int, Outcome] = {}
     with connect(address) as client:
         say(f"Tasks: {len(tasks)}; workers so far: {len(client.nthreads())}")
         futures = {client.submit(task.run, pure=False, priority=-i): i for i, task in enumerate(tasks)}
-        for future in as_completed(futures, loop=client.loop):
+        for future in cluster.as_they_finish(client, futures):
             task = tasks[index := futures[future]]
             try:
                 outcomes[index] = future.result()

@@ -11,6 +11,7 @@ from .pictures import bessel_overlay
 CLOSE_UP, BESSEL = VIEWS = ("close-up", "bessel")
 TILE = 192
 INSET = 0.3  # of a tile's side
+_LIT, _DIM, _LEAST_SIDE = 0.8, 0.5, 0.3  # shares of a sharp map, of the brightness elsewhere, and of the picture
 
 
 def checked_view(view: str) -> str:
@@ -33,7 +34,11 @@ def outlined(picture: Image.Image, place: Place, width: int = 1) -> Image.Image:
 
 def tile(crop: Image.Image, whole: Image.Image, strength: np.ndarray) -> np.ndarray:
     """A close-up, with the whole picture small in its corner to say where it is from."""
-    drawn, place = ImageOps.contain(crop, (TILE, TILE), Image.Resampling.LANCZOS), place_of(strength)
+    return _with_inset(crop, whole, place_of(strength))
+
+
+def _with_inset(crop: Image.Image, whole: Image.Image, place: Place) -> np.ndarray:
+    drawn = ImageOps.contain(crop, (TILE, TILE), Image.Resampling.LANCZOS)
     if place != WHOLE:
         small = ImageOps.contain(whole, (round(INSET * TILE),) * 2, Image.Resampling.LANCZOS)
         inset = ImageOps.expand(outlined(small, place), (2, 2, 0, 0), "white")
@@ -41,12 +46,36 @@ def tile(crop: Image.Image, whole: Image.Image, strength: np.ndarray) -> np.ndar
     return np.asarray(drawn)
 
 
-def in_image(picture: Image.Image, strength: np.ndarray, gallery: Gallery, view: str = CLOSE_UP) -> np.ndarray:
-    """A concept in one new image."""
+def in_image(
+    picture: Image.Image, strength: np.ndarray, gallery: Gallery, view: str = CLOSE_UP, sharp: np.ndarray | None = None
+) -> np.ndarray:
+    """A concept in one new image. A close-up is dimmed away from the pixels of its `sharp` map."""
     if checked_view(view) == BESSEL:
         return bessel_overlay(ImageOps.contain(picture, (224, 224)), strength, gallery.ceiling)
+    if sharp is not None and sharp.any():
+        return _spotlit_tile(picture, sharp)
     strength = strength if strength.mean() >= 0 else -strength  # where a signed concept is lacking
     return tile(close_up(picture, strength), picture, strength)
+
+
+def _spotlit(picture: Image.Image, sharp: np.ndarray) -> Image.Image:
+    """The pixels that hold most of the map stay as they are, and the rest sink into the dark."""
+    values = np.sort(sharp, axis=None)[::-1]
+    level = values[np.searchsorted(values.cumsum(), _LIT * values.sum())]
+    light = Image.fromarray((255 * (sharp / max(level, 1e-30)).clip(0, 1)).astype(np.uint8))
+    dark = picture.convert("L").point(lambda grey: _DIM * grey).convert("RGB")
+    return Image.composite(picture.convert("RGB"), dark, light.resize(picture.size, Image.Resampling.BILINEAR))
+
+
+def _spotlit_tile(picture: Image.Image, sharp: np.ndarray) -> np.ndarray:
+    """Cropped to the square that holds the middle nine tenths of the map, each way."""
+    spans = [
+        np.searchsorted(sharp.sum(axis).cumsum() / sharp.sum(), [0.05, 0.95]) / sharp.shape[1 - axis] for axis in (0, 1)
+    ]
+    side = float(np.clip(1.25 * np.ptp(spans, axis=1).max(), _LEAST_SIDE, 1))
+    left, top = np.clip(np.mean(spans, axis=1) - side / 2, 0, 1 - side).tolist()
+    place = Place(left, top, left + side, top + side)
+    return _with_inset(_spotlit(picture, sharp).crop(place.in_pixels(picture.size)), picture, place)
 
 
 def tiles(examples: list[Example], gallery: Gallery, view: str, count: int = N_PROTOTYPES) -> list[np.ndarray | None]:

@@ -12,6 +12,7 @@ import ipywidgets as widgets
 import numpy as np
 from torch import Tensor
 
+from .._utils.listeners import listen
 from .._utils.messages import telling_names
 from ..images import ImageSet, load_images, open_image
 from ..models.activations import Activations, Images, extract
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 
 _WRAPPING = {"flex_flow": "row wrap", "align_items": "flex-start"}
 _LEGENDS = {
-    CLOSE_UP: "Each row shows a concept in this image, and then in others. Untick one to take it out of the network.",
+    CLOSE_UP: "Each row shows a concept in this image, lit on the pixels that make it fire, and then in other images. "
+    "Untick one to take it out of the network.",
     BESSEL: "Each row is a concept in this image, then its prototypes: red is strong, blue moderate, grey absent.",
 }
 
@@ -43,7 +45,6 @@ class Explorer(widgets.VBox):
 
     def __init__(self, explainer: Explainer, images: Images | None = None) -> None:
         self.explainer, self.switched_off = explainer, set[int]()
-        self._concepts = explainer.fitted  # those that are on show
         self._sources = _sources(images)
         self._seen: dict[int, _Seen] = {}
         self._rows: list[widgets.Widget] = []
@@ -66,36 +67,31 @@ class Explorer(widgets.VBox):
         self.shown.observe(self._guarded(self._list_concepts), "value")
         self.heat_maps.observe(self._guarded(self._list_concepts), "value")
         self.upload.observe(self._guarded(self._add_upload), "value")
-        self.save.on_click(self._guarded(lambda: None))  # what is saved must be what is on show
+        listen(explainer, self._on_a_new_fit)
         if self._sources:
             self._guarded(self._show_image)(None)
         else:
             self.message.value = "Upload an image to begin."
 
-    def _guarded(self, action: Callable[[], None], on_a_row: bool = False) -> Callable[[Any], None]:
-        """Jupyter hides a callback's exception in its log. An action on a row of an earlier fit is dropped."""
+    def _guarded(self, action: Callable[[], None]) -> Callable[[Any], None]:
+        """Jupyter hides a callback's exception in its log."""
 
         def callback(_event: Any) -> None:
             self.message.value = ""
             try:
-                refitted = self._follow_a_new_fit()
-                if not (refitted and on_a_row):
-                    action()
+                action()
             except Exception as error:
                 self.message.value = f'<p role="alert"><b>⚠ {escape(str(error))}</b></p>'
 
         return callback
 
-    def _follow_a_new_fit(self) -> bool:
-        if self.explainer.fitted is self._concepts:
-            return False
-        self._concepts = self.explainer.fitted
+    def _on_a_new_fit(self) -> None:
+        """At once, so that no name is typed beside a concept that has gone, and no file is taken for this fit's."""
         self._seen.clear()
         self._saving.forget(file_name_for(self.explainer.label))
-        self.shown.max = len(self._concepts.galleries)
-        self._show_image()
-        self.message.value = '<p role="status">The explainer has been fitted again. These are its new concepts.</p>'
-        return True
+        self.shown.max = len(self.explainer.galleries)
+        self._guarded(self._show_image)(None)
+        self.message.value += '<p role="status">The explainer has been fitted again. These are its new concepts.</p>'
 
     def _options(self) -> list[tuple[str, int]]:
         return [(name, i) for i, (name, _) in enumerate(self._sources)]
@@ -117,7 +113,8 @@ class Explorer(widgets.VBox):
         index = self.choice.value
         if index is None:
             return
-        self.picture.layout.display, self.prediction.value, self.concepts.children = "none", "", []
+        self.picture.layout.display, self.prediction.value = "none", ""
+        self._clear_rows()
         if index not in self._seen:
             image = extract(self.explainer.model, self._sources[index][1])
             self._seen[index] = _Seen(image, self.explainer.bottleneck.encode(image), self.explainer.explain(image))
@@ -134,14 +131,19 @@ class Explorer(widgets.VBox):
         listed = [
             c for rank, c in enumerate(result.ranking.tolist()) if rank < self.shown.value or c in self.switched_off
         ]
-        old, self._rows = self._rows, []
+        self._clear_rows()
         self._legend.value = _LEGENDS[view]
-        self.concepts.children = [self._row(result, concept, view) for concept in listed]
-        for widget in old:
-            widget.close()
+        sharp = result._sharp_maps(listed) if view == CLOSE_UP else {}
+        self.concepts.children = [self._row(result, concept, view, sharp.get(concept)) for concept in listed]
         self._predict()
 
-    def _row(self, result: Explanation, concept: int, view: str) -> widgets.Widget:
+    def _clear_rows(self) -> None:
+        self.concepts.children, old, self._rows = [], self._rows, []
+        for widget in old:
+            widget.unobserve_all()
+            widget.close()
+
+    def _row(self, result: Explanation, concept: int, view: str, sharp: np.ndarray | None) -> widgets.Widget:
         gallery, value = result.galleries[concept], result.contributions[concept]
         on, narrow = concept not in self.switched_off, {"width": "170px"}
         switch = widgets.Checkbox(on, description=f"concept {concept}", indent=False, layout=narrow)
@@ -149,10 +151,11 @@ class Explorer(widgets.VBox):
         name = widgets.Text(gallery.name, placeholder=hint, layout=narrow)
         present = result.maps[concept].any()
         effect = f'<b style="color:{FOR if value > 0 else AGAINST}">{value:+.2f}</b> to the logit'
+        effect += "<br>no pixel raises it" * (sharp is not None and not sharp.any())
         share = widgets.HTML(effect if present else "not in this image")
-        switch.observe(self._guarded(partial(self._switch, concept, switch), on_a_row=True), "value")
-        name.observe(self._guarded(lambda: self.explainer.name_concept(concept, name.value), on_a_row=True), "value")
-        here = in_image(result.sharp_picture or result.picture, result.maps[concept], gallery, view)
+        switch.observe(self._guarded(partial(self._switch, concept, switch)), "value")
+        name.observe(self._guarded(lambda: self.explainer.name_concept(concept, name.value)), "value")
+        here = in_image(result.sharp_picture or result.picture, result.maps[concept], gallery, view, sharp)
         pictures = [picture for picture in [here, *gallery_tiles(gallery, view)] if picture is not None]
         tiles = [
             widgets.Image(value=as_jpeg(picture, 192), format="jpeg", layout={"width": "112px"}) for picture in pictures
@@ -171,6 +174,7 @@ class Explorer(widgets.VBox):
         image, codes, result = self._seen[self.choice.value]
         bottleneck, model = self.explainer.bottleneck, self.explainer.model
         logits = bottleneck.without(image, codes, sorted(self.switched_off))
+        change = float(bottleneck.score(logits)) - result.logit
         before, after = (model.probabilities(own)[0].cpu().numpy() for own in (image.logits, logits))
         listed = [model.classes.outcome_of(bottleneck.target), *np.argsort(-before)[:2], *np.argsort(-after)[:3]]
         rows = "".join(
@@ -182,8 +186,8 @@ class Explorer(widgets.VBox):
         )
         self.prediction.value = (
             f"<p>The network says <b>{escape(result.predicted)}</b>, {result.probability:.0%}.</p>"
-            f'<p class="trance-logit">Logit of <b>{escape(result.label)}</b>: {result.logit:.2f} → '
-            f"<b>{float(bottleneck.score(logits)):.2f}</b> with {len(self.switched_off)} switched off</p>"
+            f'<p class="trance-logit">Change in the logit of <b>{escape(result.label)}</b>: '
+            f"<b>{change:+z.2f}</b> with {len(self.switched_off)} switched off</p>"
             f'<table style="border-spacing:10px 0;border-collapse:separate;line-height:1.6">{rows}</table>'
         )
 

@@ -24,6 +24,7 @@ TILE_INCHES = 0.98
 def local_explanation(result: Explanation, top: int = 4, view: str = CLOSE_UP) -> Figure:
     """A row for each leading concept: in this image, in its examples, and what it adds to the logit."""
     shown = result.leading(top)
+    sharp = result._sharp_maps(shown) if view == CLOSE_UP else {}
     widths = [2.2, 0.12, 1.4, 1, 0.1, *[1] * N_PROTOTYPES]
     figure = Figure(figsize=(TILE_INCHES * sum(widths), max(TILE_INCHES * len(shown), 3.1) + 0.45))
     margins = {"left": 0.005, "right": 0.995, "bottom": 0.01, "top": 1 - 0.42 / figure.get_figheight()}
@@ -35,7 +36,7 @@ def local_explanation(result: Explanation, top: int = 4, view: str = CLOSE_UP) -
         _effect(axes := figure.add_subplot(layout[row, 2]), result, concept, as_product=view == BESSEL)
         if row == 0:
             axes.set_title("similarity × weight" if view == BESSEL else "adds to the logit", fontsize=8, loc="left")
-        here = in_image(result.sharp_picture or result.picture, result.maps[concept], gallery, view)
+        here = in_image(result.sharp_picture or result.picture, result.maps[concept], gallery, view, sharp.get(concept))
         for column, picture in zip([3, *range(5, len(widths))], [here, *gallery_tiles(gallery, view)]):
             blank(axes := figure.add_subplot(layout[row, column]))
             if picture is not None:

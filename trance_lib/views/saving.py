@@ -24,7 +24,7 @@ class SaveBar(widgets.HBox):
         self.save = widgets.Button(description="Save with names")
         self.replace = widgets.Button(description="Replace it", layout={"display": "none"})
         self.message = widgets.HTML()
-        self._write, self._written = write, set[tuple[Path, int]]()
+        self._write, self._written, self._offered = write, set[tuple[Path, int]](), name
         super().__init__([self.path, self.save, self.replace, self.message], layout={"flex_flow": "row wrap"})
         self.save.on_click(lambda _: self._attempt(may_replace=False))
         self.replace.on_click(lambda _: self._attempt(may_replace=True))
@@ -32,8 +32,9 @@ class SaveBar(widgets.HBox):
 
     def forget(self, name: str) -> None:
         """From now on there is something else to save, which may not replace what was saved before."""
-        self.path.value = name
+        self.path.value, self._offered = name if self.path.value == self._offered else self.path.value, name
         self._written.clear()
+        self._say("")
 
     def _attempt(self, may_replace: bool) -> None:
         name = self.path.value.strip()

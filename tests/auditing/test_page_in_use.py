@@ -1,0 +1,127 @@
+"""The page, as a newcomer uses it in Chromium."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import shortcuts
+from browsing import needs_chromium, opened
+
+import trance_lib as tl
+from trance_lib.cli import main
+
+pytestmark = needs_chromium
+CLIPBOARD = {"permissions": ["clipboard-read", "clipboard-write"]}
+TESTS = str(Path(__file__).parents[1])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A mark that misleads the model on six green pictures, and a leak of five."""
+    folder = tmp_path_factory.mktemp("it's a page")
+    shortcuts.write(folder / "train")
+    for label, marked in (0, 16), (1, 6):
+        (place := folder / "val" / shortcuts.NAMES[label]).mkdir(parents=True)
+        for i, picture in enumerate(shortcuts.pictures(label, 24, marked, seed=3)):
+            picture.save(place / f"new{label}-{i:02}.png")
+    for file in sorted(folder.glob("train/green/*"))[:5]:
+        (folder / "val/green" / f"again-{file.name}").write_bytes(file.read_bytes())
+    (folder / "nets.py").write_text("import shortcuts\ndef build(): return shortcuts.split(shortcuts.network())")
+    model = ["--model", f"{folder}/nets.py:build", "--concepts", "6", "--no-suggest-names"]
+    assert main(["audit", str(folder), *model, "--out", str(folder / "audit.html")]) == 0
+    return folder
+
+
+def as_pasted(command, folder):
+    environment = os.environ | {"PATH": "/usr/bin:/bin", "PYTHONPATH": TESTS}
+    return subprocess.run(command, shell=True, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def test_the_copied_commands_run_as_pasted(folder, tmp_path):
+    with opened(folder / "audit.html", **CLIPBOARD) as page:
+        page.locator(".lead input").first.press("Space")
+        page.keyboard.press("Tab"), page.keyboard.press("Enter")
+        page.get_by_text("Copied").wait_for()
+        repair = page.evaluate("navigator.clipboard.readText()")
+        page.locator("#all-mistakes summary").click(), page.locator("#all-mistakes .why").first.click()
+        page.locator("#all-mistakes").get_by_text("Copied").wait_for()
+        why = page.evaluate("navigator.clipboard.readText()")
+    assert "The repair helps" in as_pasted(repair, tmp_path).stdout and (tmp_path / "fixed.safetensors").exists()
+    assert "The model says “red”" in as_pasted(why, tmp_path).stdout and (tmp_path / "why.html").exists()
+
+
+def test_an_old_page_does_not_repair_a_newer_audit(folder, capsys):
+    command = ["repair", str(folder / "audit.audit"), "--model", f"{folder}/nets.py:build", "--suspects", "0"]
+    assert main([*command, "--fingerprint", "00000000"]) == 1 and "another audit" in capsys.readouterr().err
+
+
+def test_ticks_filter_and_order_survive_leaving_and_reloading(folder):
+    (folder / "other.html").write_text("elsewhere")
+    with opened(folder / "audit.html") as page:
+
+        def state():
+            listed = page.eval_on_selector_all("#cards > :not([hidden])", "all => all.map(card => card.id)")
+            ticks = page.eval_on_selector_all("#cards :checked", "all => all.map(box => box.value).sort()")
+            return listed, ticks, page.input_value("#class"), page.input_value("#order"), page.inner_text("#command")
+
+        page.locator("#suspect-0 input").check(), page.locator("#suspect-1 input").check()
+        page.select_option("#order", "share"), page.select_option("#class", "red")
+        before = state()
+        assert before[1] == ["0", "1"] and page.locator(".lead input").first.is_checked()
+        page.goto((folder / "other.html").as_uri()), page.go_back()
+        assert state() == before
+        page.reload()
+        assert state() == before
+        page.locator(".overview").get_by_text("green").click()
+        assert page.input_value("#class") == "green" and page.url.endswith("#suspects")
+        page.go_back()
+        page.wait_for_function("document.getElementById('class').value === 'red'")
+        assert state() == before
+
+
+def test_findings_and_mistakes_have_their_images_and_files_can_be_found(folder):
+    audit = tl.Audit.load(folder / "audit.audit", with_model=False)
+    assert list(audit.findings.kind) == ["mark", "leak"]
+    with opened(folder / "audit.html") as page:
+        for number in 0, 1:
+            finding = page.locator(".lead").nth(number)
+            finding.locator("summary").click(), finding.locator(".carriers img").first.wait_for()
+            with page.expect_download() as download:
+                finding.get_by_text("Export").click()
+            assert sorted((table := pd.read_csv(download.value.path())).path) == sorted(audit.images_of(number).path)
+        assert table["copy"].str.contains("again-").all()
+        page.locator("#all-mistakes summary").click(), page.locator("#all-mistakes figure").first.wait_for()
+        assert (
+            page.locator("#all-mistakes figure").count()
+            == (audit.readings.predicted != audit.readings.labels).sum()
+            >= 6
+        )
+        page.fill("#find", "NEW1-03")
+        assert "new1-03.png: green, taken for red" in page.inner_text("#files") and page.is_visible("#suspect-0")
+
+
+def test_its_words_are_plain_and_its_numbers_are_of_the_whole_class(folder):
+    with opened(folder / "audit.html") as page:
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        text = page.inner_text("body")
+        assert not [term for term in ("separation", "Remove", "fitted on", "control pasted", "Rank ") if term in text]
+        assert (
+            "suspects had a test on pixels" in page.inner_text("#tested")
+            and page.locator("#tested").bounding_box()["y"] < 400
+        )
+        assert (
+            "right on 75% of all 24 held-out images of “green”"
+            in page.locator('#cards [data-class="green"]').first.inner_text()
+        )
+        assert "Compared with a dummy edit" in page.inner_text("#suspect-0")
+        # The white square fills a 64th of the picture, and its close-up shows all that picture.
+        white = """image => {
+            const canvas = new OffscreenCanvas(64, 64).getContext("2d");
+            canvas.drawImage(image, 0, 0, 64, 64);
+            const pixels = canvas.getImageData(0, 0, 64, 64).data;
+            const isWhite = (level, i) => i % 4 === 0 && Math.min(...pixels.slice(i, i + 3)) > 200;
+            return pixels.filter(isWhite).length / 64 ** 2;
+        }"""
+        assert page.locator(".lead .tiles img").first.evaluate(white) == pytest.approx(1 / 64, rel=0.35)

@@ -1,0 +1,99 @@
+"""Planted leaks and flipped labels in real images, and the same searches where nothing was planted.
+
+python tests/benchmarks/data_faults.py IMAGENET_FOLDERS [OTHER_SET ...] > results/data-faults.csv
+"""
+
+import io
+import sys
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+
+import trance_lib as tl
+from trance_lib.auditing._data_faults import LEAST_DOUBTED, LEAST_DOUBTED_SHARE
+from trance_lib.auditing._mislabelled import mislabelled
+from trance_lib.auditing._near_copies import near_copies
+from trance_lib.images.decoding import packed, unpacked
+from trance_lib.models import extract
+
+MODEL = tl.load_model("resnet18.a1_in1k", device="cpu", preprocessing={"size": 112})
+
+
+def recompressed(picture):
+    picture.save(content := io.BytesIO(), "JPEG", quality=40)
+    return Image.open(content)
+
+
+CHANGES = {
+    "recompressed": recompressed,
+    "halved": lambda picture: picture.reduce(2),
+    "cropped": lambda picture: picture.crop((5, 2, picture.width - 1, picture.height - 4)),
+}
+
+
+def leaks(name, images):
+    def thumbnail(picture):
+        return unpacked(packed(MODEL.preprocess.picture(MODEL.preprocess(picture))))
+
+    seen, chosen = list(map(thumbnail, images)), np.random.default_rng(0).permutation(len(images))[:40].tolist()
+    found = near_copies(seen.__getitem__, len(seen))
+    print(*((images.paths[a], images.paths[b]) for a, b in found), sep="\n", file=sys.stderr)
+    yield {"set": name, "trial": "pairs in the set as it is", "images": len(seen), "found": len(found)}
+    for kind, change in CHANGES.items():
+        both = seen + [thumbnail(change(images[i])) for i in chosen]
+        hits = set(near_copies(both.__getitem__, len(both))) & {(i, len(seen) + k) for k, i in enumerate(chosen)}
+        yield {"set": name, "trial": kind, "images": len(chosen), "planted": len(chosen), "found": len(hits)}
+
+
+def by_cleanlab(features, labels):
+    """Its two usual filters, on cross-validated probabilities."""
+    from cleanlab.filter import find_label_issues
+
+    points = features / np.linalg.norm(features, axis=1, keepdims=True)
+    probabilities = cross_val_predict(LogisticRegression(C=10, max_iter=500), points, labels, method="predict_proba")
+    filters = {"cleanlab": "prune_by_noise_rate", "cleanlab, confident learning": "confident_learning"}
+    return {
+        name: np.flatnonzero(find_label_issues(labels, probabilities, filter_by=how, n_jobs=1))
+        for name, how in filters.items()
+    }
+
+
+def labels_in(images):
+    features = extract(MODEL, images).maps.mean((2, 3)).numpy()
+    truth = np.unique(images.labels, return_inverse=True)[1]
+    for seed in range(20):
+        generator = np.random.default_rng(seed)
+        classes = generator.permutation(truth.max() + 1)[: generator.integers(2, 6)]
+        sizes = [15 if seed % 2 and i == 0 else 80 for i in range(len(classes))]  # every other set has a rare class
+        rows = np.concatenate([generator.permutation(np.flatnonzero(truth == c))[:n] for c, n in zip(classes, sizes)])
+        right = np.unique(truth[rows], return_inverse=True)[1]
+        for rate in 0, 0.05, 0.15:
+            flipped = generator.permutation(len(rows))[: round(rate * len(rows))]
+            given = right.copy()
+            given[flipped] = (given[flipped] + generator.integers(1, len(classes), len(flipped))) % len(classes)
+            accused = {"ours": [image for image, _ in mislabelled(features[rows], given, 0)]}
+            accused |= by_cleanlab(features[rows], given) if find_spec("cleanlab") else {}
+            for method, own in accused.items():
+                counts = {
+                    "images": len(rows),
+                    "planted": len(flipped),
+                    "accused": len(own),
+                    "found": len(set(own) & set(flipped)),
+                }
+                is_finding = len(own) >= max(LEAST_DOUBTED, LEAST_DOUBTED_SHARE * len(rows))
+                yield {"set": seed, "trial": f"{rate:.0%} flipped", "method": method, **counts, "finding": is_finding}
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1), warnings.simplefilter("ignore")
+    sets = {Path(each).name: tl.load_images(each).distinct() for each in sys.argv[1:]}
+    sets = {name: own[np.sort(np.random.default_rng(0).permutation(len(own))[:1000])] for name, own in sets.items()}
+    rows = [row for name, images in sets.items() for row in leaks(name, images)]
+    print(pd.DataFrame([*rows, *labels_in(next(iter(sets.values())))]).to_csv(index=False), end="")

@@ -1,0 +1,211 @@
+"""Sharp maps and traces against known answers, and against zennit-crp where that is installed.
+
+python tests/benchmarks/tracing.py DIR [MODEL ...] > results/tracing.csv      DIR has ImageNet's class folders
+"""
+
+import copy
+import sys
+import time
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+import torchvision
+from scipy import ndimage, stats
+from torch.nn import functional as F
+
+import trance_lib as tl
+from trance_lib.auditing import Planted
+from trance_lib.auditing.regions import hidden
+from trance_lib.concepts._trace import Tracer
+from trance_lib.concepts._tracing import Pass, probe_of
+from trance_lib.models import extract
+from trance_lib.models.activations import to_maps
+
+MARKS = ("dot", "stamp", "ruler", "logo", "barcode", "large square")  # the method was settled on the first three
+CLASSES = ("n02105412", "n02085620", "n01614925", "n03028079", "n03394916")
+N_FIT, N_HELD, MARGIN = 20, 6, 4
+
+
+def seconds(action, repeats=3):
+    times = []
+    for _ in range(repeats):
+        start = time.thread_time()
+        action()
+        times.append(time.thread_time() - start)
+    return min(times)
+
+
+def marked(model, inputs, mark, seed):
+    pixels, planted = model.preprocess.to_pixels(inputs), Planted(mark, seed)
+    return model.preprocess.from_pixels(torch.stack([planted(each, i) for i, each in enumerate(pixels)]))
+
+
+def on_the_mark(heat, truth):
+    heat = heat.clip(min=0)
+    return heat[truth].sum() / max(heat.sum(), 1e-30)
+
+
+def enlarged(grid, size):
+    return F.interpolate(torch.as_tensor(grid)[None, None].float(), size, mode="bilinear")[0, 0].numpy()
+
+
+def crp_maps(model):
+    """Its two usual rules, each started from our concept's own relevance and from the concept's strongest channel."""
+    from crp.attribution import CondAttribution
+    from zennit.composites import EpsilonGammaBox, EpsilonPlusFlat
+    from zennit.torchvision import ResNetCanonizer
+
+    network = torchvision.models.get_model(model.architecture.partition(".")[0]).eval()
+    network.load_state_dict(model.network.state_dict())
+    attribution = CondAttribution(network.requires_grad_(False))
+    rules = {"flat": lambda: EpsilonPlusFlat(canonizers=[ResNetCanonizer()])}
+    rules["gamma"] = lambda: EpsilonGammaBox(-2.2, 2.7, canonizers=[ResNetCanonizer()])
+
+    def heat(inputs, weights, rule):
+        start = {"start_layer": model.layer, "init_rel": lambda maps: maps.detach() * weights}
+        return attribution(inputs[None].clone().requires_grad_(), [{}], rules[rule](), **start).heatmap[0].numpy()
+
+    def maps(inputs, weights):
+        channel = weights.sum((0, 2, 3)).argmax() == torch.arange(weights.shape[1])[:, None, None]
+        starts = {"concept": weights, "channel": weights * channel}
+        return {f"crp, {rule}, {name}": heat(inputs, own, rule) for rule in rules for name, own in starts.items()}
+
+    return maps, lambda inputs, weights: heat(inputs, weights, "flat")
+
+
+class Direction:
+    """One concept: what a mark adds to the position that it changes most, with the usual variation whitened away."""
+
+    def __init__(self, plain, with_mark):
+        changes = (with_mark.rows - plain.rows).unflatten(0, (len(plain), -1))
+        self.vector = changes[range(len(plain)), changes.norm(dim=2).argmax(1)].mean(0)
+        covariance = torch.cov(plain.rows.T)
+        self.weights = torch.linalg.solve(
+            covariance + covariance.diag().mean() * torch.eye(len(covariance)), self.vector
+        )
+        self.offset = (plain.rows @ self.weights).quantile(0.9)
+
+    def fit(self, rows, context):
+        return self
+
+    def encode(self, rows):
+        return (rows @ self.weights - self.offset).clamp(min=0)[:, None]
+
+    def decode(self, codes):
+        return codes * self.vector
+
+
+def sharpness(model, fitting, held):
+    """Ground truth gives the concept, so that only its map is on trial."""
+    has_crp = find_spec("crp") and model.architecture.startswith("resnet")
+    crp, one_crp = crp_maps(model) if has_crp else (None, None)
+    plain, size, concept = extract(model, fitting[::2]), held.shape[2:], 0
+    for mark in MARKS:
+        with_mark = extract(model, marked(model, fitting[::2], mark, 0))
+        explainer = tl.Explainer(model, Direction(plain, with_mark)).fit(with_mark, 0)
+        vector = torch.from_numpy(explainer.concept_vectors[concept])
+        for clean, inputs in zip(held, marked(model, held, mark, 1)):
+            changed = ((inputs - clean).abs().amax(0) > 0.05).numpy()
+            truth, result = ndimage.maximum_filter(changed, 2 * MARGIN + 1), explainer.explain(inputs)
+            if not result.maps[concept].any():
+                yield "share on the mark: the concept is absent", mark, 1
+                continue
+            maps = {"sharp": result.sharp_map(concept), "plain": enlarged(result.maps[concept], size)}
+            if crp:
+                probe = probe_of(explainer.reducer, extract(model, inputs).rows, concept, vector)
+                maps |= crp(inputs, weights := to_maps(probe.weights, model.map_shape[1:]))
+            yield "area", mark, truth.mean()
+            yield from ((f"share on the mark: {name}", mark, on_the_mark(heat, truth)) for name, heat in maps.items())
+    with torch.no_grad():
+        forward = seconds(lambda: model.logits(inputs[None]))
+    yield "forward passes: a sharp map", "", seconds(lambda: result._sharpen([concept])) / forward
+    if crp:
+        yield "forward passes: crp", "", seconds(lambda: one_crp(inputs, weights)) / forward
+
+
+def meaning(model, graph, held):
+    """Of the leading concept of ordinary pictures: its map under random weights, and with its pixels hidden."""
+    scrambled, layer = copy.deepcopy(model.network), model.layer
+    for weights in (each for each in scrambled.parameters() if each.ndim > 1):
+        weights.data = weights.flatten()[torch.randperm(weights.numel())].reshape(weights.shape)
+    scrambled, concepts = model.with_network(scrambled), graph._dictionaries[layer]
+    for inputs in held:
+        trace, rows = graph.explain(inputs), extract(model, inputs).rows
+        concept, sharp = trace.nodes.concept.iloc[0], trace.sharp_map(trace.nodes.index[0])
+        probe = probe_of(concepts.reducer, rows, concept, torch.from_numpy(concepts.vectors[concept]))
+        random = Pass(scrambled, inputs, [layer]).follow(layer, probe)[0]
+        edges = ndimage.gaussian_gradient_magnitude(inputs.mean(0).numpy(), 2)
+        near = edges * enlarged(probe.weights.abs().sum(1).reshape(model.map_shape[1:]), sharp.shape)
+        yield (
+            "correlation with the map under random weights",
+            "",
+            np.nan_to_num(stats.pearsonr(sharp.ravel(), random.ravel())[0]),
+        )
+        for name, heat in {"sharp": sharp, "edges": edges, "edges where the concept is": near}.items():
+            region = torch.from_numpy(heat >= np.quantile(heat, 0.95))[None, None].float()
+            lost = ((rows - extract(model, hidden(inputs[None], region)).rows) * probe.weights).sum() / probe.amount
+            yield f"share of the concept lost by hiding 5%: {name}", "", float(lost)
+
+
+@torch.no_grad()
+def traces(model, graph, held):
+    *_, before, last = graph._dictionaries
+    earlier = model.at(before)
+    for number, inputs in enumerate(held):
+        trace, image = graph.explain(inputs), extract(earlier, inputs)
+        tracer, parts = Tracer(model, graph._dictionaries, image.photos[0], inputs), trace.nodes.query("layer == @last")
+        yield "share of the effect shown", "", trace.share_shown
+        yield "share of the margin shown", "", 1 - min(abs(trace.not_shown / trace.margin), 1)
+        with torch.enable_grad():
+            first, second = trace._traced.outcomes
+            slope = tracer.run.slopes(tracer.run.logits[first] - tracer.run.logits[second], [last])[last]
+        by_vectors = float(tracer.through(last, slope)[parts.concept.tolist()].sum())
+        yield "share of the margin shown, by the vectors alone", "", 1 - min(abs(1 - by_vectors / trace.margin), 1)
+        if number % 3:
+            continue
+        present, kept = tracer.codes[before].any(0).nonzero()[:, 0], []
+        with model.network.get_submodule(last).register_forward_hook(lambda _, __, out, kept=kept: kept.append(out)):
+            for concept in present:
+                removed = image.rows - tracer.codes[before][:, concept, None] * tracer.vectors[before][concept]
+                layout, maps = model.layouts[before], to_maps(removed, earlier.map_shape[1:])
+                output = layout.from_map(maps, layout.to_map(tracer.run._outputs[before].detach())[1])[0]
+                with model.network.get_submodule(before).register_forward_hook(lambda *_, output=output: output):
+                    model.logits(inputs[None])
+        after = [model.layouts[last].to_map(each)[0].flatten(2)[0].T for each in kept]
+        for concept in parts.concept:
+            probe = tracer.probe(last, concept)
+            weights = tracer.through(before, tracer.run.follow(last, probe, [before])[1][before])[present]
+            lost = [float(((tracer.run.rows(last) - rows) * probe.weights).sum()) for rows in after]
+            yield "correlation of edges with removal", "", stats.pearsonr(weights, lost)[0]
+    yield (
+        "forward passes: a trace",
+        "",
+        seconds(lambda: graph.explain(inputs)) / seconds(lambda: model.logits(inputs[None])),
+    )
+
+
+def measure(data, name):
+    model = tl.load_model(name, device="cpu")
+    splits = [tl.load_images(data / each).split(N_FIT) for each in CLASSES]
+    fitting, held = (
+        torch.stack([model.preprocess(p) for own in splits for p in own[side][:count]])
+        for side, count in [(0, N_FIT), (1, N_HELD)]
+    )
+    yield from sharpness(model, fitting[:: len(CLASSES)], held[:: len(CLASSES)])
+    graph = tl.ConceptGraph(model).fit(fitting)
+    yield from meaning(model, graph, held[::3])
+    yield from traces(model, graph, held[::2] if model.has_tokens else held)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1), torch.manual_seed(0), warnings.simplefilter("ignore")
+    names = sys.argv[2:] or ["resnet18.a1_in1k", "resnet50.a1_in1k", "google/vit-base-patch16-224"]
+    rows = [(name, *row) for name in names for row in measure(Path(sys.argv[1]), name)]
+    print(
+        pd.DataFrame(rows, columns=["model", "measure", "mark", "value"]).to_csv(index=False, float_format="%.4f"),
+        end="",
+    )

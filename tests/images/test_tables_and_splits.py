@@ -1,0 +1,150 @@
+"""Labels, splits and tables as data sets really have them."""
+
+import json
+import types
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+import torch
+import toys
+from torch.utils import data
+from torchvision.datasets import ImageFolder, OxfordIIITPet
+
+import trance_lib as tl
+from trance_lib.auditing.labelled import labelled_images
+from trance_lib.images import Label
+from trance_lib.models import Classes
+from trance_lib.report.sections import explain_group
+
+PICTURES, TWO = toys.tiles(80), Classes(["red", "green"])
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def put(path, number=0):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    PICTURES[number].save(path)
+    return str(path)
+
+
+def matched(images, names):
+    return [Classes(list(names)).match(source.label) for source in tl.load_images(images).sources]
+
+
+class HuggingFace(data.Dataset):
+    """Numbers in the rows, and their names in the features."""
+
+    features = {name: types.SimpleNamespace(names=["green", "red"]) for name in ("label", "fine")}
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, i):
+        return {"image": PICTURES[i], "label": i, "fine": 1 - i}
+
+
+def test_names_beat_positions():
+    assert matched(HuggingFace(), TWO.names) == [1, 0]
+    assert matched(tl.load_images(HuggingFace(), label_column="fine"), TWO.names) == [0, 1]
+    for folder, names in {"first": "abc", "second": "ac"}.items():
+        for name in names:
+            put(f"{folder}/{name}/0.png")
+    assert matched(data.ConcatDataset([ImageFolder("first"), ImageFolder("second")]), "abc") == [0, 1, 2, 0, 2]
+
+
+def test_pets_with_binary_targets():
+    put("oxford-iiit-pet/images/Abyssinian_1.jpg"), put("oxford-iiit-pet/images/beagle_1.jpg")
+    Path("oxford-iiit-pet/annotations").mkdir()
+    Path("oxford-iiit-pet/annotations/trainval.txt").write_text("Abyssinian_1 1 1 1\nbeagle_1 2 2 1\n")
+    assert tl.load_images(OxfordIIITPet(".", target_types="binary-category")).labels == ["Cat", "Dog"]
+
+
+def test_no_folder_is_merged_into_a_class_that_it_is_not():
+    for name in "123":
+        put(f"numbers/{name}/0.png")
+    assert matched("numbers", "235") == [None, 0, 1]
+    put("good/bent/0.png"), put("good/cracked/0.png")
+    assert matched("good", ["good", "cracked"]) == [None, 1]
+    assert Classes(["cat, wild", "cat"]).match(Label("cat")) == 1
+
+
+def test_a_column_is_the_labels_only_when_that_is_plain():
+    table = pd.DataFrame({"path": [put(f"{i}.png") for i in range(2)], "x": 3, "y": 1, "species": TWO.names})
+    with pytest.raises(ValueError, match="not plain which column"):
+        tl.load_images(table)
+    images = tl.load_images(table, label_column="species")
+    assert images.labels == ["red", "green"] and images.notes == ["The labels are those of 'species' in the table."]
+
+
+def test_kaggles_ids_celebas_signs_and_json_lines():
+    files = [Path(put(f"{folder}_images/a{i}f.png")).absolute() for folder in ("train", "test") for i in range(2)]
+    table = pd.DataFrame({"id_code": ["a0f", "a1f"], "label": [-1, 1]})
+    table.to_csv("train.csv", index=False)
+    for images in tl.load_images("train.csv"), tl.load_images(table, image_folder="train_images"):
+        assert (images.paths, images.labels) == (files[:2], ["0", "1"])
+    rows = [{"file_name": file.name, "label": name} for file, name in zip(files, TWO.names)]
+    Path("train_images/metadata.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert tl.load_images("train_images").labels == ["red", "green"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("list_attr.txt", "1\nSmiling\na.png -1\n", "list in plain text"),
+        ("a.parquet", "PAR1", "Parquet table"),
+        ("a.csv", 'path,label,note\na.png,x,"5 inch\nb.png,x,ok\n', "swallows later rows"),
+        ("a.csv", "path,label\na.png,x\n,y\n", "row with no image"),
+    ],
+)
+def test_a_table_is_refused_as_what_it_is(name, content, message):
+    Path(name).write_text(content)
+    with pytest.raises(ValueError, match=message):
+        tl.load_images(name)
+
+
+def test_deep_images():
+    ramp = np.tile(np.linspace(0, 1, 64), (64, 1))
+    tifffile.imwrite("film.tif", (65535 * (1 - ramp)).astype("uint16"), photometric="miniswhite")
+    Path("twelve.pgm").write_bytes(b"P5 64 64 4095 " + (4095 * ramp).astype(">u2").tobytes())
+    for images in tl.load_images("film.tif"), tl.load_images("twelve.pgm"), tl.load_images("twelve.pgm", white=4095):
+        np.testing.assert_allclose(np.asarray(images[0])[..., 0], 255 * ramp, atol=1.5)
+    tifffile.imwrite(
+        "planes.tif", np.stack([65535 * ramp] * 3).astype("uint16"), photometric="rgb", planarconfig="separate"
+    )
+    with pytest.raises(ValueError, match="plane of its own"):
+        tl.load_images("planes.tif")[0]
+
+
+def test_a_subclass_of_tensor_becomes_a_plain_one():
+    meta = type("Meta", (torch.Tensor,), {})
+    assert type(tl.load_images([torch.rand(3, 8, 8).as_subclass(meta)])[0]) is torch.Tensor
+
+
+def split_folders():
+    return [put(f"data/{'val' if i >= 60 else 'train'}/{TWO.names[i % 2]}/{i}.png", i) for i in range(80)]
+
+
+@pytest.mark.parametrize("parts", [None, ("train", "valid"), (0, 2)])
+def test_a_split_decides_what_is_held_out(parts, model):
+    files, images = split_folders(), "data"
+    if parts:
+        files = [put(f"flat/{i}.png", i) for i in range(80)]
+        images = pd.DataFrame({"path": files, "y": [0, 1] * 40, "split": [parts[0]] * 60 + [parts[1]] * 20})
+    given = labelled_images(TWO, images, None, 0, {})
+    assert {int(path.stem) for path in given.images[given.held].paths} == set(range(60, 80))
+    assert "own split, 60 of" in given.split
+    section = explain_group(model, "all", tl.load_images(images), (0, ""), "sparse", 2, 0)
+    assert section.n_fit == 60 and all(int(Path(name).stem) >= 60 for name, _ in section.typical + section.worst)
+
+
+def test_held_out_images_inside_the_folder_and_a_class_that_has_none():
+    split_folders()
+    assert labelled_images(TWO, "data", "data/val", 0, {}).held.sum() == 20
+    with pytest.warns(UserWarning, match="No image of “green” is held out"):
+        labelled_images(TWO, "data/train", "data/val/red", 0, {})

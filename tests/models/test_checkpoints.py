@@ -1,0 +1,247 @@
+"""Models as training tools write them. Each is compared with the network that was saved."""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+import torchvision
+import toys
+import transformers
+from PIL import Image
+from safetensors.torch import load_file, save_file, save_model
+from timm.models._hub import save_for_hf
+from torch import nn
+from torchvision import transforms as T
+
+import trance_lib as tl
+from trance_lib.models import extract, train_head
+from trance_lib.models.saving import save_weights
+
+TIMM, OBLONG = "test_resnet", toys.tiles(1)[0].resize((90, 60))
+HALF = {"mean": 0.5, "std": 0.25}
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def tuned(name=TIMM, **options):
+    return toys.fill(timm.create_model(name, num_classes=2, **options)).eval()
+
+
+def under(prefix, network):
+    return {prefix + key: value for key, value in network.state_dict().items()}
+
+
+@torch.no_grad()
+def assert_same(model, network):
+    wanted = network.eval()(model.preprocess.probe)
+    torch.testing.assert_close(model.probe_logits.cpu(), getattr(wanted, "logits", wanted), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps"),
+    [
+        ({"size": 32, "crop": 0.8}, [T.Resize(40), T.CenterCrop(32)]),
+        ({"size": (32, 48), "resize": "squash"}, [T.Resize((32, 48))]),
+    ],
+)
+def test_settings_give_torchvisions_pixels_and_are_saved(settings, steps):
+    save_file(tuned().state_dict(), "a.safetensors")
+    settings = settings | HALF | {"interpolation": "bilinear"}
+    model = tl.load_model(TIMM, weights="a.safetensors", preprocessing=settings)
+    expected = T.Compose([*steps, T.ToTensor(), T.Normalize(**HALF)])
+    torch.testing.assert_close(model.preprocess(OBLONG), expected(OBLONG))
+    assert tl.load_model(tuned(), transform=expected).preprocessing == model.preprocessing  # seen from outside
+    save_weights(model.network, model, "b.safetensors"), save_weights(model.network, model, "b.pt")
+    for name in "b.safetensors", "b.pt":
+        torch.testing.assert_close(tl.load_model(TIMM, weights=name).preprocess(OBLONG), expected(OBLONG))
+
+
+def test_an_explainer_keeps_its_preprocessing():
+    model = tl.load_model("resnet18.a1_in1k", preprocessing={"size": 64})
+    tl.Explainer(model, "sparse", 2).fit(toys.tiles(4), 0).save("a.trance")
+    assert tl.Explainer.load("a.trance").model.preprocessing == model.preprocessing
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"sise": 3}, "Did you mean 'size'"),
+        ({"mean": [123, 116, 103]}, "divide by 255"),
+        ({"size": 10**6}, "8 to 4096"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(ValueError, match=message):
+        tl.load_model(TIMM, pretrained=False, preprocessing=settings)
+
+
+@pytest.mark.parametrize("section", [argparse.Namespace, dict])
+def test_a_checkpoint_says_how_it_was_trained_and_the_user_may_overrule_it(section):
+    said = {"img_size": 64, "input_size": None, "mean": [0.1] * 3, "data": Path("data"), "lr": np.float32(0.1)}
+    torch.save({"args": section(**said), "state_dict": tuned().state_dict()}, "a.pth.tar")
+    for settings, side in (None, 64), ({"size": 96}, 96), ({"size": None}, 160):
+        model = tl.load_model(TIMM, weights="a.pth.tar", preprocessing=settings)
+        assert model.preprocess.probe.shape[-1] == side and "mean 0.1 0.1 0.1" in model.preprocessing
+
+
+def test_transformers_are_built_at_their_size():
+    network = tuned("test_vit", img_size=64)
+    assert_same(tl.load_model("test_vit", weights=network.state_dict(), preprocessing={"size": 64}), network)
+
+
+@pytest.mark.full
+def test_torchvisions_384_px_transformer():
+    network = torchvision.models.vit_b_16(image_size=384, num_classes=2)
+    nn.init.normal_(network.heads.head.weight)
+    assert_same(tl.load_model("torchvision:vit_b_16/IMAGENET1K_SWAG_E2E_V1", weights=network.state_dict()), network)
+
+
+def test_mnasnet_reads_its_version():
+    network = torchvision.models.mnasnet0_5(num_classes=2).eval()
+    for layer in (each for each in network.modules() if isinstance(each, nn.BatchNorm2d)):
+        layer.running_var.fill_(0.1)
+    assert_same(tl.load_model("torchvision:mnasnet0_5/IMAGENET1K_V1", weights=dict(network.state_dict())), network)
+
+
+def test_averaged_weights_on_request_and_a_whole_checkpoint_goes_back():
+    trained, averaged = tuned(), toys.fill(tuned(), 1)
+    checkpoint = {"epoch": 3, "state_dict": trained.state_dict(), "state_dict_ema": under("module.", averaged)}
+    torch.save(checkpoint, "a.pth.tar")
+    with pytest.warns(UserWarning, match="averaged=True"):
+        assert_same(tl.load_model(TIMM, weights="a.pth.tar"), trained)
+    assert_same(model := tl.load_model(TIMM, weights="a.pth.tar", averaged=True), averaged)
+    save_weights(changed := toys.fill(tuned(), 2), model, "b.pth.tar")
+    assert torch.load("b.pth.tar")["epoch"] == 3
+    assert torch.equal(timm.create_model(TIMM, num_classes=2, checkpoint_path="b.pth.tar").fc.weight, changed.fc.weight)
+
+
+def test_what_is_left_over_is_named():
+    beside = under("bn0.", nn.BatchNorm2d(3)) | {"mean": torch.ones(3)}
+    optimiser = {"state": {0: {"exp_avg": torch.ones(2, 2)}}}
+    with pytest.warns(UserWarning, match="not used: state_dict.bn0 and state_dict.mean"):
+        tl.load_model(TIMM, weights={"state_dict": under("model.", tuned()) | beside, "optimizer": optimiser})
+
+
+def test_sequential_heads():
+    network = tuned()
+    network.fc = nn.Sequential(nn.Dropout(), nn.Linear(network.num_features, 2))
+    with pytest.warns(UserWarning, match="taken for dropout"):
+        assert_same(model := tl.load_model(TIMM, weights=network.state_dict()), network)
+    save_weights(model.network, model, "a.pt"), network.load_state_dict(torch.load("a.pt"))
+    network.fc = nn.Sequential(nn.Linear(network.num_features, 8), nn.ReLU(), nn.Linear(8, 2))
+    with pytest.raises(ValueError, match="several layers.*file.py:function"):
+        tl.load_model(TIMM, weights=network.state_dict())
+
+
+def test_both_heads_of_a_distilled_network_are_replaced():
+    options = {"img_size": 32, "embed_dim": 24, "depth": 2, "num_heads": 2}
+    network = toys.fill(timm.create_model("deit_tiny_distilled_patch16_224", num_classes=2, **options))
+    model, pictures, labels = tl.load_model(network, transform=toys.TRANSFORM), toys.tiles(8), [0, 1] * 4
+    network.head.bias.data = torch.tensor([99.0, 0])
+    trained = train_head(tl.load_model(network, transform=toys.TRANSFORM), pictures, labels, ["a", "b"])
+    assert extract(trained, pictures).logits.argmax(1).tolist() == labels
+    network.head = nn.Linear(24, 1)
+    with pytest.raises(ValueError, match="Two heads decide together"):
+        tl.load_model(model.network, transform=toys.TRANSFORM, weights=network.state_dict())
+
+
+def test_tied_weights():
+    def build(seed):
+        shared, twin = nn.Conv2d(3, 3, 1), nn.Conv2d(3, 3, 1)
+        twin.weight = shared.weight
+        return toys.fill(nn.Sequential(shared, twin, toys.small_cnn()), seed)
+
+    save_model(build(0), "a.safetensors")
+    assert_same(model := tl.load_model(build(1), transform=toys.TRANSFORM, weights="a.safetensors"), build(0))
+    save_weights(model.network, model, "b.safetensors")
+    assert set(load_file("b.safetensors")) == set(load_file("a.safetensors"))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("aux_logits", [False, True])
+def test_a_half_precision_googlenet_is_written_as_it_came(aux_logits):
+    state = torchvision.models.googlenet(num_classes=2, aux_logits=aux_logits, init_weights=False).half().state_dict()
+    model = tl.load_model("torchvision:googlenet/IMAGENET1K_V1", weights=state, class_names=["a", "b"])
+    save_weights(model.network, model, "a.pt")
+    torch.testing.assert_close(torch.load("a.pt"), state, atol=0, rtol=0)
+    assert tl.load_model("torchvision:googlenet/IMAGENET1K_V1", weights="a.pt").class_names == ["a", "b"]
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_timms_own_folder(channels):
+    network = tuned(in_chans=channels)
+    assert_same(model := tl.load_model(TIMM, weights=network.state_dict()), network)
+    assert model.network.num_classes == 2 and len(model.preprocess(OBLONG)) == channels
+    save_for_hf(network, "saved", model_config={"label_names": ["a", "b"]}, safe_serialization=True)
+    for name in "saved", "local-dir:saved":
+        assert_same(model := tl.load_model(name), network)
+        assert model.class_names == ["a", "b"] and Path(model.name.removeprefix("local-dir:")).is_absolute()
+
+
+@pytest.mark.parametrize("weights", [None, "run/model.safetensors", "shards", "shards/model.safetensors.index.json"])
+def test_a_hugging_face_model_loads_and_goes_back(weights):
+    network = toys.hugging_face_vit("run", dtype=torch.bfloat16)
+    network.save_pretrained("shards", max_shard_size="10KB")
+    assert_same(model := tl.load_model("run", weights=weights), network.float())
+    Path("copy").mkdir(), Path("copy/config.json").write_bytes(Path("run/config.json").read_bytes())
+    save_weights(model.network, model, "copy/model.safetensors")
+    torch.testing.assert_close(load_file("copy/model.safetensors"), load_file("run/model.safetensors"), atol=0, rtol=0)
+    assert_same(model, transformers.AutoModelForImageClassification.from_pretrained("copy").float())
+
+
+def test_a_half_precision_folder_does_not_round_other_weights_which_may_have_other_classes():
+    toys.hugging_face_vit("run", dtype=torch.bfloat16)
+    network = toys.hugging_face_vit("other", names="abc")
+    model = tl.load_model("run", weights="other/model.safetensors", device="cpu")
+    assert torch.equal(model.network.classifier.weight, network.classifier.weight)
+
+
+def test_grey_and_multi_label_hugging_face_models():
+    toys.hugging_face_vit("run", num_channels=1, problem_type="multi_label_classification")
+    model, logits = tl.load_model("run"), torch.tensor([[2.0, 3.0]])
+    grey = torch.tensor(np.asarray(toys.tiles(1)[0].convert("L")))[None] / 127.5 - 1
+    torch.testing.assert_close(model.preprocess(toys.tiles(1)[0]), grey)
+    torch.testing.assert_close(model.probabilities(logits), logits.sigmoid())
+
+
+def test_a_trainers_folders():
+    network = toys.hugging_face_vit("out/checkpoint-10", processor=False)
+    for name, message in [
+        ("out", "choose one, such as out.checkpoint-10"),
+        ("out/checkpoint-10", "no image processor.*--size"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            tl.load_model(name)
+    with pytest.raises(FileNotFoundError, match="no folder at out.run.checkpoint-5"):
+        tl.load_model("out/run/checkpoint-5")
+    assert_same(tl.load_model("out/checkpoint-10", preprocessing={"size": 32, **HALF}), network)
+    transformers.ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained("out")
+    assert "squashed; mean 0.5 0.5 0.5" in tl.load_model("out/checkpoint-10").preprocessing
+
+
+def test_an_adapter_without_peft_says_so(monkeypatch):
+    monkeypatch.setitem(__import__("sys").modules, "peft", None)
+    Path("lora").mkdir(), Path("lora/adapter_config.json").write_text(json.dumps({"base_model_name_or_path": "base"}))
+    with pytest.raises(ValueError, match="install peft"):
+        tl.load_model("lora")
+
+
+def test_inputs_far_out_of_range_get_a_warning(model):
+    with pytest.warns(UserWarning, match="to 255, but this model takes 0 to 1"):
+        extract(model, torch.linspace(0, 255, 3 * 32 * 32).view(3, 32, 32))
+
+
+def test_a_large_jpeg_keeps_its_grain_under_a_resize_that_does_not_smooth():
+    def as_opencv(picture):
+        return nn.functional.interpolate(T.ToTensor()(picture)[None], (32, 32), mode="bilinear")[0]
+
+    Image.fromarray(np.random.default_rng(0).integers(90, 160, (900, 900, 3), np.uint8)).save("a.jpg", quality=95)
+    seen = extract(tl.load_model(toys.small_cnn(), transform=as_opencv), "a.jpg").inputs()[0]
+    torch.testing.assert_close(seen, as_opencv(Image.open("a.jpg")), atol=1 / 255, rtol=0)

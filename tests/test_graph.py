@@ -1,0 +1,188 @@
+"""Sharp maps and traces, on a network whose answer is known and against really removing things."""
+
+import copy
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import shortcuts
+import torch
+import toys
+from browsing import needs_chromium, opened
+from torch import nn
+
+import trance_lib as tl
+from trance_lib import bundled
+from trance_lib.auditing import Planted
+from trance_lib.cli import main
+from trance_lib.concepts._trace import Tracer
+from trance_lib.models import extract
+from trance_lib.report import write_report
+
+MISJUDGED = shortcuts.pictures(1, 1, marked=1, seed=5)[0]  # green, with the square that means red
+
+
+def staged(offset=0.0):
+    """The shortcuts' network, with its pooling in three steps."""
+    first, _, *head = shortcuts.network()
+    head[-1].bias.data += offset
+    return nn.Sequential(nn.Sequential(*first[:2], nn.AvgPool2d(4)), nn.AvgPool2d(2), nn.AvgPool2d(2), *head)
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return tl.ConceptGraph(shortcuts.split(staged()), n_concepts=4).fit(shortcuts.labelled(20, 16))
+
+
+def test_a_misjudged_picture_is_traced_to_the_square(graph):
+    trace, logits = graph.explain(MISJUDGED), extract(graph.model, MISJUDGED).logits[0]
+    cause, parts = trace.nodes.index[0], trace.nodes.query("layer == '2'")
+    assert (trace.target, trace.versus) == ("red", "green") and trace.margin == pytest.approx(
+        float(logits[0] - logits[1])
+    )
+    assert parts.effect.sum() + trace.not_shown == pytest.approx(trace.margin, abs=1e-4) and parts.effect[cause] > 11
+    sharp = trace.sharp_map(cause)
+    assert sharp.shape == (64, 64) and sharp.min() == 0 and sharp[46:58, 46:58].sum() > 0.9 * sharp.sum()
+    assert trace.hidden.answer[cause] == "green" and trace.hidden.control[cause] > 0
+    assert set(trace.edges.source) | set(trace.edges.target) <= set(trace.nodes.index) and len(trace.edges) >= 2
+    assert graph.explain(MISJUDGED, "green", "red").margin == pytest.approx(-trace.margin) and trace._repr_png_()
+
+
+def test_edges_are_what_removing_the_earlier_concept_does():
+    """In a linear network, exactly."""
+    layers = [nn.Conv2d(3, 6, 4, 4), nn.Conv2d(6, 8, 2, 2), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 3)]
+    network = toys.fill(nn.Sequential(*layers))
+    graph = tl.ConceptGraph(tl.load_model(network, transform=toys.TRANSFORM, device="cpu"), n_concepts=4).fit(
+        toys.tiles(20)
+    )
+    image = extract(graph.model.at("0"), toys.tiles(1, 3))
+    tracer, edges = (
+        Tracer(graph.model, graph._dictionaries, image.photos[0], image.inputs()[0]),
+        graph.explain(image).edges,
+    )
+    assert len(edges)
+    for source, target, weight in edges.itertuples(index=False):
+        cause, probe = int(source[2:]), tracer.probe("1", int(target[2:]))
+        rows = image.rows - tracer.codes["0"][:, cause, None] * tracer.vectors["0"][cause]
+        change = network[1](image.maps) - network[1](rows.T.reshape(image.maps.shape))
+        assert (change[0].flatten(1).T * probe.weights).sum().item() / probe.amount == pytest.approx(weight, rel=1e-3)
+
+
+def test_the_images_pass_once_and_a_graph_is_saved_with_its_names(graph, tmp_path):
+    model, passed = shortcuts.split(staged()), []
+    model.network[0].register_forward_hook(
+        lambda _, inputs, __: passed.append(inputs[0].shape[-1] == 64 and len(inputs[0]))
+    )
+    tl.ConceptGraph(model, n_concepts=4).fit(shortcuts.labelled(10, 8))
+    assert sum(each for each in passed if isinstance(each, int)) == 20
+    graph, node = copy.deepcopy(graph), graph.explain(MISJUDGED).nodes.iloc[0]
+    graph.name_concept(node.layer, node.concept, "<the square>")
+    for pictures in True, False:
+        graph.save(tmp_path / "a.trance", pictures)
+        trace = tl.ConceptGraph.load(tmp_path / "a.trance", model).explain(MISJUDGED)
+        pd.testing.assert_frame_equal(trace.nodes, graph.explain(MISJUDGED).nodes)
+        assert any("<the square>" in text.get_text() for text in trace.plot().axes[0].texts)
+    with pytest.raises(ValueError, match="other weights"):
+        tl.ConceptGraph.load(tmp_path / "a.trance", shortcuts.split(staged(1)))
+
+
+def test_the_first_format_opens():
+    graph = tl.ConceptGraph.load(
+        toys.__file__.replace("toys.py", "formats/graphs/v1.trance"), shortcuts.split(staged())
+    )
+    assert graph.explain(MISJUDGED).nodes.name.iloc[0] == "the square"
+
+
+@pytest.mark.parametrize("build", [toys.torchvision_vit, toys.softmax_cnn, lambda: toys.small_cnn(classes=1)])
+@pytest.mark.filterwarnings("ignore")
+def test_other_networks_are_traced(build):
+    trace = (
+        tl.ConceptGraph(tl.load_model(build(), transform=toys.TRANSFORM), n_concepts=4)
+        .fit(toys.tiles(12))
+        .explain(toys.tiles(1, 4))
+    )
+    assert trace.margin >= 0 and 0 < trace.share_shown <= 1 and trace.hidden.margin.notna().all() and trace._repr_png_()
+
+
+@pytest.mark.parametrize("method", ["sparse", "ice-nmf", "ice-pca", "trance"])
+@pytest.mark.filterwarnings("ignore")
+def test_every_method_has_sharp_maps(method, model, fit, held):
+    result = tl.Explainer(model, method, 3).fit(fit, 0).explain(held[0])
+    sharp = result.sharp_map(int(result.maps.max((1, 2)).argmax()))
+    assert sharp.shape == (32, 32) and sharp.min() >= 0 and sharp.max() == 1
+
+
+def test_an_empty_map_says_so():
+    explainer = tl.Explainer(toys.colour_model(), "sparse", 3).fit(toys.tiles(20), "red")
+    result = explainer.explain(np.full((32, 32, 3), (200, 0, 0), np.uint8))
+    with pytest.warns(UserWarning, match="is empty: it is not in this image"):
+        assert not result.sharp_map(int(result.similarity.argmin())).any()
+
+
+def test_a_trained_networks_map_is_sharper_than_the_plain_one_and_needs_its_weights(resnet18):
+    from trance_lib.concepts._tracing import Pass, Probe
+
+    plain = [resnet18.preprocess.picture(resnet18.preprocess(each)) for each in tl.load_images(bundled.MONUMENTS)[:9]]
+    marked = [Planted("logo").paint(picture, i) for i, picture in enumerate(plain)]
+    explainer = tl.Explainer(resnet18, "sparse", 6).fit(marked[1:] + plain[1:], 0)
+    strengths = explainer.maps(marked[1:]).max((2, 3)).min(0)
+    result, concept = explainer.explain(marked[0]), int(strengths.argmax())
+    truth = (resnet18.preprocess(marked[0]) - resnet18.preprocess(plain[0])).abs().amax(0).numpy() > 0.05
+    sharp, coarse = result.sharp_map(concept), np.kron(result.maps[concept], np.ones((32, 32)))
+    assert sharp[truth].sum() / sharp.sum() > max(0.6, 1.5 * coarse[truth].sum() / coarse.sum())
+    random = resnet18.with_network(toys.fill(copy.deepcopy(resnet18.network)))
+    everywhere = Probe(torch.from_numpy(explainer.concept_vectors[concept]).expand(49, -1), 1.0, torch.ones(49))
+    own, other = (
+        Pass(m, m.preprocess(marked[0]), ["layer4"]).follow("layer4", everywhere)[0] for m in (resnet18, random)
+    )
+    assert own[truth].sum() / own.sum() > 2 * other[truth].sum() / max(other.sum(), 1e-30)
+
+
+def sentences(page):
+    return re.sub(r"SHA-256 \w+|fingerprint \w+|<script.*|<[^>]*>", "", page, flags=re.DOTALL).split()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_adding_ten_to_every_logit_changes_no_sentence_of_any_page(tmp_path):
+    from trance_lib.report._why_page import why_page
+
+    images, pages = shortcuts.labelled(40, 32), []
+    for offset in 0, 10:
+        model = shortcuts.split(staged(offset))
+        write_report(model, images, tmp_path / "a.html", n_concepts=3, say=len)
+        why = why_page(tl.ConceptGraph(model, n_concepts=4).fit(images).explain(MISJUDGED), "a", [])
+        explorer = tl.Explainer(model, "sparse", 3).fit(images, "red").explore([MISJUDGED])
+        report, audit = (
+            (tmp_path / "a.html").read_text(encoding="utf-8"),
+            tl.Audit(model, n_concepts=4).fit(images).page(),
+        )
+        pages.append(list(map(sentences, [report, why, explorer.prediction.value, audit])))
+    assert pages[0] == pages[1] and all(pages[0])
+
+
+@needs_chromium
+def test_the_command_caches_its_fit_and_its_page_works_on_a_dark_phone_by_keyboard(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path), monkeypatch.setenv("TRANCE_DATA", str(tmp_path / "cache"))
+    shortcuts.write(tmp_path / "photos", 20, 16), MISJUDGED.save(name := "<b>odd.png")
+    (tmp_path / "photos/red/broken.png").write_text("no picture")
+    (tmp_path / "nets.py").write_text("import shortcuts\ndef build(): return shortcuts.split(shortcuts.network())")
+    command = ["why", name, "--examples", "photos", "--model", "nets.py:build", "--concepts", "4"]
+    for change, is_fitted in (
+        (lambda: None, True),
+        (lambda: None, False),
+        ((tmp_path / "photos/red/broken.png").unlink, True),
+    ):
+        change()
+        assert main(command) == 0 and ("Finding concepts" in capsys.readouterr().out) == is_fitted
+    assert main([*command, "--versus", "pink"]) == 1 and main(["why", "photos", *command[2:]]) == 1
+    with opened(tmp_path / "why.html", viewport={"width": 360, "height": 700}, color_scheme="dark") as page:
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(22, 24, 27)"
+        assert name in (text := page.inner_text("body")) and "Second comes “green”" in text
+        assert not page.locator('img:not([src^="data:"]), script, link').count()
+        page.keyboard.press("Tab"), page.keyboard.press("Enter")
+        assert page.url.endswith("#part-1") and "the model says “green”" in page.inner_text("#part-1")
+        assert "=marked" in page.inner_text("#part-1 > .tiles") and "(red)" in page.inner_text("#part-1 > .tiles")
+        page.keyboard.press("Tab"), page.keyboard.press("Enter")
+        assert page.locator("#part-1 .cause").first.is_visible()

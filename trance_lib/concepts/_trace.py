@@ -1,0 +1,168 @@
+"""From the margin between two classes, back through the concepts that make it to those that make them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ..models import SplitModel
+from ..models.photos import Photo
+from ._tracing import Pass, Probe, probe_of
+from .prototypes import Example, Gallery
+from .record import Concepts
+
+MOST_PARTS, MOST_CAUSES, CAUSES_EACH = 5, 4, 2  # nodes in the last layer, and in an earlier one; edges into a node
+ENOUGH, LEAST_EDGE = 0.9, 0.03  # of the effect is shown; of a concept's amount is worth an edge
+
+
+class Node(NamedTuple):
+    """One concept in one image."""
+
+    layer: str
+    concept: int
+    effect: float  # on the margin
+    gallery: Gallery
+    examples: list[tuple[Example, str]]  # those of its gallery that are other pictures, each with its class
+    place: np.ndarray  # its share of each position of the layer's map
+    sharp: np.ndarray
+
+    @property
+    def key(self) -> str:
+        """What tables call it."""
+        return f"{self.layer}/{self.concept}"
+
+    @property
+    def label(self) -> str:
+        """What figures call it."""
+        return self.gallery.label
+
+
+class Edge(NamedTuple):
+    """The share of the later concept's amount that goes with the earlier one."""
+
+    source: str
+    target: str
+    weight: float
+
+
+@dataclass(frozen=True, eq=False)
+class Traced:
+    """parts' effects + other_concepts + rest = margin."""
+
+    classes: tuple[str, str]  # the target and its rival
+    outcomes: tuple[int, int]
+    probabilities: tuple[float, float]
+    answer: str  # the network's own
+    is_runner_up: bool  # whether the rival comes second
+    margin: float
+    other_concepts: float
+    rest: float  # the head's bias, and for a head that is not linear whatever its slope misses
+    shown: float  # the parts' share of all the effects, for or against
+    layers: list[list[Node]]  # the last first
+    edges: list[Edge]
+    picture: Image.Image
+
+
+def as_outcomes(logits: Tensor) -> Tensor:
+    """A single logit is that of yes, against a no of zero."""
+    return torch.nn.functional.pad(logits, (1, 0)) if logits.shape[-1] == 1 else logits
+
+
+class Tracer:
+    """One image's forward pass, and each layer's codes."""
+
+    def __init__(self, model: SplitModel, dictionaries: dict[str, Concepts], photo: Photo, inputs: Tensor) -> None:
+        self._model, self._dictionaries, self._photo = model, dictionaries, photo
+        self.run = Pass(model, inputs, list(dictionaries), to_the_end=True)
+        self.codes = {layer: own.reducer.encode(self.run.rows(layer)) for layer, own in dictionaries.items()}
+        self.vectors = {layer: torch.from_numpy(own.vectors).to(model.device) for layer, own in dictionaries.items()}
+
+    def probe(self, layer: str, concept: int) -> Probe:
+        """The concept's amount where it is strong."""
+        return probe_of(self._dictionaries[layer].reducer, self.run.rows(layer), concept, self.vectors[layer][concept])
+
+    def through(self, layer: str, slope: Tensor) -> Tensor:
+        """For each concept of a layer: the slope of some value, times the concept's code and vector."""
+        return (self.codes[layer] * (slope @ self.vectors[layer].T)).sum(0)
+
+    def trace(self, target: int | None, versus: int | None) -> Traced:
+        """Both are among the model's outcomes."""
+        with torch.enable_grad():
+            logits = as_outcomes(self.run.logits)
+            ranked = logits.argsort(descending=True, stable=True).tolist()
+            target = next(each for each in ranked if each != versus) if target is None else target
+            versus = next(each for each in ranked if each != target) if versus is None else versus
+            margin = logits[target] - logits[versus]
+        *earlier, last = self._dictionaries
+        slopes = self.run.slopes(margin, [*earlier, last])
+        # Every position of the last layer has one concept, so its whole effect is that concept's.
+        origin = getattr(self._dictionaries[last].reducer, "origin", None)
+        by_position = (slopes[last] * (self.run.rows(last) - (0 if origin is None else origin))).sum(1)
+        effects = {last: by_position @ self._places(last)} | {
+            each: self.through(each, slopes[each]) for each in earlier
+        }
+        rest, sizes = float(margin.detach() - effects[last].sum()), effects[last].abs()
+        order, total = sizes.argsort(descending=True, stable=True), float(sizes.sum()) + abs(rest) + 1e-30
+        count = min(int((sizes[order].cumsum(0) < ENOUGH * sizes.sum()).sum()) + 1, MOST_PARTS)
+        chosen = order[:count].tolist()
+        layers, edges = self._followed_back(chosen, effects)
+
+        names, probabilities = (
+            self._model.classes.outcomes,
+            self._model.probabilities(self.run.logits.detach()[None])[0],
+        )
+        return Traced(
+            classes=(names[target], names[versus]),
+            outcomes=(target, versus),
+            probabilities=(float(probabilities[target]), float(probabilities[versus])),
+            answer=names[ranked[0]],
+            is_runner_up=versus == ranked[1],
+            margin=float(margin.detach()),
+            other_concepts=float(effects[last][order[count:]].sum()),
+            rest=rest,
+            shown=float(sizes[chosen].sum()) / total,
+            layers=layers,
+            edges=edges,
+            picture=self._photo.view(),
+        )
+
+    def _followed_back(self, chosen: list[int], effects: dict[str, Tensor]) -> tuple[list[list[Node]], list[Edge]]:
+        layers, edges, names = [], list[Edge](), list(self._dictionaries)[::-1]
+        for layer, before in zip(names, [*names[1:], None]):
+            nodes, offers = [], []
+            for concept in chosen:
+                probe = self.probe(layer, concept)
+                sharp, slopes = self.run.follow(layer, probe, [before] if before else [])
+                nodes.append(self._node(layer, concept, float(effects[layer][concept]), sharp))
+                if before and probe.amount > 0:
+                    weights, causes = (self.through(before, slopes[before]) / probe.amount).sort(descending=True)
+                    leading = zip(weights[:CAUSES_EACH].tolist(), causes[:CAUSES_EACH].tolist())
+                    offers += [
+                        (rank, cause, Edge(f"{before}/{cause}", nodes[-1].key, weight))
+                        for rank, (weight, cause) in enumerate(leading)
+                        if weight >= LEAST_EDGE
+                    ]
+            # Each node's first cause comes before any node's second.
+            chosen = list(dict.fromkeys(cause for _, cause, _ in sorted(offers, key=lambda offer: offer[0])))[
+                :MOST_CAUSES
+            ]
+            edges += [edge for _, cause, edge in offers if cause in chosen]
+            layers += [nodes] if nodes else []
+        return layers, edges
+
+    def _places(self, layer: str) -> Tensor:
+        return self.codes[layer] / self.codes[layer].sum(1, keepdim=True).clamp(min=1e-30)
+
+    def _node(self, layer: str, concept: int, effect: float, sharp: np.ndarray) -> Node:
+        concepts, classes = self._dictionaries[layer], self._model.classes
+        gallery, labels = concepts.galleries[concept], concepts.usage.classes if concepts.usage else None
+        examples = [
+            (each, "" if labels is None or labels[each.image] < 0 else classes.label(labels[each.image]))
+            for each in gallery.examples
+            if not np.array_equal(each.picture, self._photo.thumbnail)  # type: ignore[arg-type]
+        ]
+        place = self._places(layer)[:, concept].reshape(self.run.shape(layer)).cpu().numpy()
+        return Node(layer, concept, effect, gallery, examples, place, sharp)

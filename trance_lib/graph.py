@@ -1,0 +1,310 @@
+"""Why a network said what it did of one picture, through its layers and down to the pixels."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch.nn import functional as F
+
+from ._holder import checked_name, checked_seed
+from ._utils.messages import unknown
+from ._utils.progress import progress
+from ._utils.torch_state import plain_torch
+from .auditing._edits import moved_aside
+from .auditing.regions import hidden
+from .concepts._trace import Traced, Tracer, as_outcomes
+from .concepts.fitting import fit_concepts
+from .concepts.record import Concepts
+from .concepts.sample import ImageSample, _room
+from .concepts.selection import Concept, concept_number
+from .images import ImageSet
+from .methods import as_method
+from .models import Activations, SplitModel
+from .models.activations import Images, as_set, read_batches
+from .models.depths import _whole_maps, spread_layers
+from .reducers import Sparse
+from .reducers.base import checked_count
+from .storage._graph_file import read_graph, write_graph
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_DEPTHS, _MOST_IMAGES, _N_CONCEPTS, _ROWS_A_CONCEPT = 3, 400, 24, 8
+
+
+class ConceptGraph:
+    """Concepts at several depths of a network, to trace one picture's class back through.
+
+    Parameters
+    ----------
+    model : SplitModel
+        What `load_model` returns.
+    layers : list of str, optional
+        By default three, the last of which is the model's cut.
+    n_concepts : int, optional
+        In each layer: 24, or fewer where the images are very few.
+    seed : int
+
+    Examples
+    --------
+    >>> trace = ConceptGraph(model, n_concepts=4).fit(images).explain(images[0])
+    >>> trace.nodes.columns.tolist()
+    ['layer', 'concept', 'name', 'effect']
+    """
+
+    def __init__(
+        self, model: SplitModel, layers: Sequence[str] | None = None, n_concepts: int | None = None, seed: int = 0
+    ) -> None:
+        if not isinstance(model, SplitModel):
+            raise ValueError("The model must be split first: pass what load_model returns.")
+        self.model, self.seed = model, checked_seed(seed)
+        self.layers = [layers] if isinstance(layers, str) else layers and list(dict.fromkeys(map(str, layers)))
+        self.n_concepts = None if n_concepts is None else checked_count(n_concepts)
+        self._dictionaries: dict[str, Concepts] = {}
+
+    def __repr__(self) -> str:
+        return f"ConceptGraph({', '.join(self._dictionaries) or 'not fitted'})"
+
+    def fit(self, images: Images) -> Self:
+        """Find each layer's concepts, in one pass of the network.
+
+        Parameters
+        ----------
+        images
+            Whatever `load_images` takes: some dozens like those to explain. Of more than 400, a seeded sample.
+
+        Returns
+        -------
+        ConceptGraph
+            This one.
+        """
+        return self._fit(images, None)
+
+    @plain_torch()
+    @torch.no_grad()
+    def _fit(self, images: Images, unreadable: dict[str, str] | None) -> Self:
+        model, images = self.model, as_set(self.model, images)
+        cuts = [
+            model if name == model.layer else model.at(name) for name in self.layers or spread_layers(model)[-_DEPTHS:]
+        ]
+        cuts.sort(key=lambda cut: list(model.layers()).index(cut.layer))
+        room = min(_room(sum(4 * int(np.prod(cut.map_shape)) for cut in cuts)), _MOST_IMAGES)
+        drawn = images[np.sort(np.random.default_rng(self.seed).permutation(len(images))[:room])]
+        photos, passes = [], []
+        for some, inputs in read_batches(model, drawn, None, unreadable):
+            photos += some
+            passes.append(_whole_maps(model, inputs, [cut.layer for cut in cuts]))
+        if len(photos) < 2:
+            raise ValueError("Too few images: concepts are what images share, so give 2 at least, better two dozen.")
+        method = replace(as_method("sparse"), reducer=lambda count: Sparse(count, active=1))
+        logits, dictionaries = torch.cat([own for _, own in passes]), {}
+        for cut in progress(cuts, "Concepts"):
+            kept = Activations(cut, photos, torch.cat([maps.pop(cut.layer) for maps, _ in passes]), [], logits)
+            count = self.n_concepts or max(min(_N_CONCEPTS, len(kept.rows) // _ROWS_A_CONCEPT), 2)
+            sample = ImageSample(kept, ImageSet([]), np.arange(len(kept)))
+            found = fit_concepts(method, sample, count, self.seed, None, None).concepts
+            dictionaries[cut.layer] = replace(found, usage=found.usage and replace(found.usage, reference=None))
+        self._dictionaries = dictionaries
+        return self
+
+    @plain_torch()
+    @torch.no_grad()
+    def explain(self, image: Images, target: str | int | None = None, versus: str | int | None = None) -> Trace:
+        """Trace why one class scores above or below another in one image.
+
+        Parameters
+        ----------
+        image
+            A path, a PIL image, or anything else that `load_images` makes one image of.
+        target, versus : str or int, optional
+            By default the network's answer, and the class that comes next.
+
+        Returns
+        -------
+        Trace
+            It draws itself in a notebook.
+        """
+        dictionaries, images, classes = self._fitted, as_set(self.model, image), self.model.classes
+        if len(images) != 1:
+            raise ValueError(f"explain takes one image, not {len(images)}: pick one.")
+        first, second = (None if each is None else classes.outcome_of(classes.index(each)) for each in (target, versus))
+        if first is not None and first == second:
+            raise ValueError("target and versus are the same class: name another rival.")
+        (((photo,), (inputs,)),) = read_batches(self.model, images, None, None)
+        return Trace(Tracer(self.model, dictionaries, photo, inputs).trace(first, second), self.model, inputs)
+
+    def name_concept(self, layer: str, concept: Concept, name: str) -> None:
+        """Give a concept a name, which shows in every trace and is saved.
+
+        Parameters
+        ----------
+        layer : str
+        concept : int or str
+            As a trace's `nodes` has them.
+        name : str
+        """
+        if layer not in self._fitted:
+            raise ValueError(unknown("layer", layer, self._fitted))
+        galleries = self._fitted[layer].galleries
+        galleries[concept_number(concept, galleries)].name = checked_name(name)
+
+    def save(self, path: str | os.PathLike[str], pictures: bool = True) -> None:
+        """Write one file.
+
+        Parameters
+        ----------
+        path : str or path
+        pictures : bool
+            False leaves out the examples' pictures and names.
+        """
+        write_graph(path, self.model, self.seed, self._fitted, pictures)
+
+    @classmethod
+    @plain_torch()
+    def load(cls, path: str | os.PathLike[str], model: SplitModel | None = None) -> Self:
+        """Open a saved graph.
+
+        Parameters
+        ----------
+        path : str or path
+        model : SplitModel, optional
+            The one that it was fitted on, if that was a module or weights of your own.
+
+        Returns
+        -------
+        ConceptGraph
+        """
+        model, seed, dictionaries = read_graph(path, model)
+        graph = cls(model, list(dictionaries), seed=seed)
+        graph._dictionaries = dictionaries
+        return graph
+
+    @property
+    def _fitted(self) -> dict[str, Concepts]:
+        if not self._dictionaries:
+            raise ValueError("The graph has no concepts yet: call fit first.")
+        return self._dictionaries
+
+
+class Trace:
+    """One picture's margin between two classes, traced back. `ConceptGraph.explain` makes it.
+
+    Attributes
+    ----------
+    target, versus : str
+    margin : float
+        The target's logit less the rival's: the logarithm of the odds between them.
+    not_shown : float
+        The margin less the effects of the last layer's nodes.
+    share_shown : float
+        Those nodes' share of all that acts on the margin, for or against, from 0 to 1.
+    """
+
+    def __init__(self, traced: Traced, model: SplitModel, inputs: torch.Tensor) -> None:
+        self._traced, self._model, self._inputs = traced, model, inputs
+        self.target, self.versus = traced.classes
+        self.margin, self.not_shown, self.share_shown = traced.margin, traced.other_concepts + traced.rest, traced.shown
+
+    def __repr__(self) -> str:
+        return (
+            f"Trace({self.target} over {self.versus} by {self.margin:+.2f}; {self.share_shown:.0%} of the effect shown)"
+        )
+
+    @property
+    def nodes(self) -> pd.DataFrame:
+        """The concepts that are shown, from the last layer back.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns `layer`, `concept`, `name` and `effect`. In the last layer, the effect is what the places
+            where the concept lies add to the margin; in an earlier one, what its code and vector do, to first order.
+        """
+        nodes = [node for layer in self._traced.layers for node in layer]
+        rows = [(node.layer, node.concept, node.gallery.name, node.effect) for node in nodes]
+        return pd.DataFrame(
+            rows, pd.Index([node.key for node in nodes], name="node"), ["layer", "concept", "name", "effect"]
+        )
+
+    @property
+    def edges(self) -> pd.DataFrame:
+        """Which earlier concept feeds which later one.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `source` and `target` are rows of `nodes`. `weight` is the share of the target's amount that it would lose
+            without the source, to first order.
+        """
+        return pd.DataFrame(self._traced.edges, columns=["source", "target", "weight"])
+
+    def sharp_map(self, node: str) -> np.ndarray:
+        """The pixels that make a node fire.
+
+        Parameters
+        ----------
+        node : str
+            A row of `nodes`, such as "layer4/3".
+
+        Returns
+        -------
+        numpy.ndarray
+            height x width over the network's input, from 0 to 1.
+        """
+        maps = {each.key: each.sharp for layer in self._traced.layers for each in layer}
+        if node not in maps:
+            raise ValueError(unknown("node", node, maps))
+        return maps[node].copy()
+
+    @property
+    def hidden(self) -> pd.DataFrame:
+        """What the network makes of the picture when each of the last layer's nodes is painted out.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The `area` that was hidden, the new `margin` and `answer`, and the margin when as much is hidden elsewhere
+            (`control`), which is missing where there is no room.
+        """
+        return self._hiding[0].copy()
+
+    def plot(self) -> Figure:
+        """The graph of close-ups.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from .views._traces import trace_figure
+
+        return trace_figure(self._traced)
+
+    def _repr_png_(self) -> bytes:
+        self.plot().savefig(png := io.BytesIO(), format="png", dpi=110)
+        return png.getvalue()
+
+    @cached_property
+    @plain_torch()
+    @torch.no_grad()
+    def _hiding(self) -> tuple[pd.DataFrame, list]:
+        model, (target, versus), rows, pictures = self._model, self._traced.outcomes, {}, []
+        for node in self._traced.layers[0]:
+            place = F.interpolate(torch.from_numpy(node.place)[None, None], self._inputs.shape[1:], mode="bilinear")
+            region = (place[0, 0] >= place.max() / 2).numpy()
+            elsewhere = moved_aside(region, np.random.default_rng(0))
+            masks = torch.tensor(np.array([region] if elsewhere is None else [region, elsewhere]))[:, None].float()
+            edited = hidden(self._inputs.expand(len(masks), -1, -1, -1), masks)
+            logits = as_outcomes(model.logits(edited)).cpu()
+            margin, control, *_ = *(logits[:, target] - logits[:, versus]).tolist(), np.nan
+            rows[node.key] = region.mean(), margin, model.classes.outcomes[int(logits[0].argmax())], control
+            pictures.append(model.preprocess.picture(edited[0]))
+        table = pd.DataFrame.from_dict(rows, orient="index", columns=["area", "margin", "answer", "control"])
+        return table.rename_axis("node"), pictures

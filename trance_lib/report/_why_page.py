@@ -1,0 +1,50 @@
+"""One picture's trace as a page."""
+
+import math
+from typing import Any
+
+from ..concepts._trace import Traced
+from ..views._traces import close_ups_of
+from ..views.close_ups import _spotlit
+from .rendering import render
+
+NO_CHANGE = 0.05  # in the margin
+
+
+def why_page(trace: Any, name: str, left_out: list[str]) -> str:
+    """`name` is the picture's."""
+    traced, (hidden, edited) = trace._traced, trace._hiding
+    nodes = {node.key: node for layer in traced.layers for node in layer}
+    causes = {key: [(nodes[edge.source], edge.weight) for edge in traced.edges if edge.target == key] for key in nodes}
+    parts = [
+        (node, picture, what_hiding_does(traced, hidden.loc[node.key], node.effect))
+        for node, picture in zip(traced.layers[0], edited)
+    ]
+    drawing = {"close_ups_of": close_ups_of, "spotlit": _spotlit, "exp": math.exp}
+    values = {"name": name, "traced": traced, "parts": parts, "causes": causes, "left_out": left_out}
+    return render("why.html", model=trace._model, opening=opening(traced), **values, **drawing)
+
+
+def opening(traced: Traced) -> str:
+    """The answer, and what it is set against."""
+    (target, versus), (likely, other) = traced.classes, traced.probabilities
+    if target != traced.answer:
+        return f"The model says “{traced.answer}”. It gives “{target}” {likely:.0%}, and “{versus}” {other:.0%}."
+    how = "Second comes" if traced.is_runner_up else "It gives"
+    return f"The model says “{target}”, with {likely:.0%}. {how} “{versus}”, with {other:.0%}."
+
+
+def what_hiding_does(traced: Traced, row: Any, effect: float) -> str:
+    """Against its control, and with a word where the pixels do not bear the layer out."""
+    change, answer = row.margin - traced.margin, "still says" if row.answer == traced.answer else "says"
+    sentence = (
+        f"With it painted out ({row.area:.0%} of the picture), the margin changes by {change:+z.2f}, and the model "
+        f"{answer} “{row.answer}”."
+    )
+    if math.isnan(row.control):
+        sentence += " It is too large to compare with painting out as much elsewhere."
+    else:
+        sentence += f" Painting out as much elsewhere changes it by {row.control - traced.margin:+z.2f}."
+    if change * math.copysign(1, effect) > -NO_CHANGE:
+        sentence += " So these pixels do not act as the layer suggests: the model also draws on what lies around them."
+    return sentence
