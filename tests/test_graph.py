@@ -151,7 +151,8 @@ def test_adding_ten_to_every_logit_changes_no_sentence_of_any_page(tmp_path):
     for offset in 0, 10:
         model = shortcuts.split(staged(offset))
         write_report(model, images, tmp_path / "a.html", n_concepts=3, say=len)
-        why = why_page(tl.ConceptGraph(model, n_concepts=4).fit(images).explain(MISJUDGED), "a", [])
+        trace = tl.ConceptGraph(model, n_concepts=4).fit(images).explain(MISJUDGED)
+        why = why_page(model, trace._traced, *trace._hiding, "a", [])
         explorer = tl.Explainer(model, "sparse", 3).fit(images, "red").explore([MISJUDGED])
         report, audit = (
             (tmp_path / "a.html").read_text(encoding="utf-8"),

@@ -18,12 +18,8 @@ def part_of(path):
 
 
 def imports(node):
-    """Those that run, at the top or inside a function."""
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.ImportFrom) and child.level:
-            yield child
-        elif not (isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"):
-            yield from imports(child)
+    """At the top, inside a function, or for type checkers alone."""
+    return (each for each in ast.walk(node) if isinstance(each, ast.ImportFrom) and each.level)
 
 
 def imported_files(path):
@@ -58,7 +54,7 @@ def undocumented(node, prefix=""):
         if isinstance(child, ast.FunctionDef | ast.ClassDef) and not child.name.startswith("_"):
             if not ast.get_docstring(child):
                 yield prefix + child.name
-            if isinstance(child, ast.ClassDef):
+            if isinstance(child, ast.ClassDef) and "Protocol" not in map(ast.unparse, child.bases):
                 yield from undocumented(child, f"{child.name}.")
 
 

@@ -1,4 +1,7 @@
-"""Concept explanations of image classifiers: a companion to TraNCE and FACE."""
+"""Concept explanations of image classifiers: a companion to TraNCE and FACE.
+
+`__all__` is what is offered, with the records that those return. The packages inside serve the notebooks.
+"""
 
 from importlib import import_module
 from importlib.util import find_spec

@@ -14,10 +14,8 @@ from .concepts.bottleneck import encode
 from .concepts.fitting import Fit, fit_concepts
 from .concepts.naming import Vocabulary, embedded_close_ups, name_galleries, read_vocabulary
 from .concepts.prototypes import Gallery
-from .concepts.record import Concepts
+from .concepts.record import Concept, Concepts, Selection, concept_number, concept_numbers, score_table
 from .concepts.sample import ImageSample
-from .concepts.selection import Concept, Selection, concept_number, concept_numbers
-from .concepts.table import score_table
 from .methods import Method, as_method
 from .models import SplitModel
 from .models.activations import Activations, Images, stream, to_maps
@@ -72,16 +70,49 @@ class ConceptHolder:
         return self.fitted.galleries
 
     def name_concept(self, concept: Concept, name: str) -> None:
-        """The name shows in every figure, stands for the number, and is saved. An empty one takes it back."""
+        """Give a concept a name, which shows in every figure, stands for its number, and is saved.
+
+        Parameters
+        ----------
+        concept : int or str
+            Its number or its name.
+        name : str
+            Up to 200 characters. An empty one takes the name back.
+
+        Examples
+        --------
+        >>> explainer.name_concept(0, "sky")
+        >>> explainer.concepts().name[0]
+        'sky'
+        """
         self.galleries[concept_number(concept, self.galleries)].name = checked_name(name)
 
     def suggest_names(
         self, vocabulary: Vocabulary | None = None, concepts: Selection | None = None, model: str | Path = NAMER
     ) -> pd.DataFrame:
-        """Let a model such as SigLIP pick a phrase for each concept, or for some. Needs the `names` extra.
+        """Let a model pick a phrase for each concept. Needs the `names` extra.
 
         Suggestions are model-labelled. They show, so marked, where a concept has no name of yours, and are withheld
-        where its close-ups do not agree. `vocabulary` is a list of phrases, or a file with one on each line.
+        where its close-ups do not agree.
+
+        Parameters
+        ----------
+        vocabulary : list of str or path, optional
+            Phrases, or a file with one on each line. By default the bundled ones.
+        concepts : int, str or a list of those, optional
+            By default all.
+        model : str or path
+            A model of images and text, on the Hub or in a folder. The default, SigLIP, is 813 MB.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row a concept: your `name`, the `model_labelled` one, and the `agreement` of its close-ups.
+
+        Examples
+        --------
+        >>> explainer.suggest_names(["a ruler", "sky", "a tower"]).shape
+        (4, 3)
         """
         import pandas as pd
 
@@ -98,9 +129,23 @@ class ConceptHolder:
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("concept")
 
     def search(self, phrase: str, model: str | Path = NAMER) -> pd.DataFrame:
-        """The concepts, from the one whose close-ups look most like the phrase. Needs the `names` extra.
+        """Rank the concepts by how much their close-ups look like a phrase. Needs the `names` extra.
 
-        `match` only ranks: some concept comes first even if none shows the thing.
+        Parameters
+        ----------
+        phrase : str
+        model : str or path
+            A model of images and text, on the Hub or in a folder. The default, SigLIP, is 813 MB.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row a concept, the best first. `match` only ranks: some concept comes first even if none shows the thing.
+
+        Examples
+        --------
+        >>> explainer.search("a ruler").columns.tolist()
+        ['name', 'match']
         """
         import pandas as pd
 
@@ -117,14 +162,46 @@ class ConceptHolder:
 
     @plain_torch()
     def maps(self, images: Images) -> np.ndarray:
-        """images x concepts x height x width: how much of each concept is where."""
+        """How much of each concept is where.
+
+        Parameters
+        ----------
+        images
+            Whatever `load_images` takes.
+
+        Returns
+        -------
+        numpy.ndarray
+            images x concepts x height x width, over the layer's grid.
+
+        Examples
+        --------
+        >>> explainer.maps(images[:2]).shape
+        (2, 4, 3, 3)
+        """
         reducer = self.reducer
         parts = [to_maps(encode(reducer, batch), batch.maps.shape[2:]).cpu() for batch in stream(self.model, images)]
         return torch.cat(parts).numpy()
 
     @plain_torch()
     def scores(self, images: Images) -> pd.DataFrame:
-        """A row an image: path, label, predicted, probability, and the mean of each concept's map."""
+        """How much of each concept each image has.
+
+        Parameters
+        ----------
+        images
+            Whatever `load_images` takes.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row an image: `path`, `label`, `predicted`, `probability`, and the mean of each concept's map.
+
+        Examples
+        --------
+        >>> len(dictionary.scores(images).nlargest(5, "concept_3"))
+        5
+        """
         return score_table(self.model, self.fitted, stream(self.model, images))
 
     def _fit(self, images: Images, target: int | None, versus: int | None) -> tuple[Fit, Activations]:

@@ -36,7 +36,7 @@ from .auditing.scanning import scan
 from .auditing.suspects import LOOK, MARK, Suspect
 from .concepts.naming import Vocabulary, name_galleries
 from .concepts.prototypes import Gallery
-from .concepts.selection import Concept, Selection, concept_numbers
+from .concepts.record import Concept, Selection, concept_numbers
 from .models import SplitModel
 from .models.activations import Images, as_set, read_batches
 from .models.encoders import NAMER, load_namer
@@ -75,6 +75,11 @@ class Audit:
         The most forward passes for the tests on pixels. One test takes up to 364, and mostly half of that.
     least_effect : float
         To count as relied on, a suspect must change its class's probability, or the answer, by more than this.
+
+    Examples
+    --------
+    >>> tl.Audit(model, budget=500)
+    Audit(not fitted)
     """
 
     def __init__(
@@ -133,9 +138,8 @@ class Audit:
 
         Examples
         --------
-        >>> audit = Audit(model, n_concepts=4, budget=0).fit(labelled_images)
-        >>> audit.shares.columns.tolist()
-        ['red', 'green']
+        >>> tl.Audit(model, n_concepts=4, budget=0).fit(images).shares.columns.tolist()
+        ['upright', 'inverted']
         """
         return self._fit(*self._given(images, held_out, groups), scheduler, resume)
 
@@ -196,6 +200,11 @@ class Audit:
         pandas.DataFrame
             Each image's path, label and prediction, and whether it is held out. A suspect's have their `strength`;
             the others a `note`, and the path of their `copy` if that is the fault.
+
+        Examples
+        --------
+        >>> audit.images_of(0).label.iloc[0]
+        'upright'
         """
         from .auditing.tables import _concerned_table
 
@@ -220,7 +229,27 @@ class Audit:
 
     @property
     def suspects(self) -> pd.DataFrame:
-        """A row for each suspect, class by class: its rank, layer, shares, hints, effects and verdict."""
+        """Everything that sets a class's images apart, class by class.
+
+        Returns
+        -------
+        pandas.DataFrame
+            - `kind`, `about`: mark, look, background, part or appearance; where a mark is, or what a look is.
+            - `class`, `rank`: whose suspect it is, and its place there.
+            - `layer`, `layers`: where it is read, and where else the same thing was seen.
+            - `share`, `share_elsewhere`: how many of its class's images carry it, and how many of the others.
+            - `lead`: their difference, on held-out images.
+            - `separation`: what ranks it. That difference on the fitted images, times Otsu's separability.
+            - `same_place`, `off_centre`: the share of carriers that have it within 15% of its usual place, and how
+              far that is from the middle.
+            - `part_of`: an earlier suspect that looks stuck on in the same place.
+            - `same_pixels`: the median correlation of its fine detail between two carriers.
+            - `same_direction`: the cosine between how it moves the last layer's input in its class and in others.
+            - `hide`, `paste`, each with `_low`, `_high` and `_images`: the change in its class's probability, beyond
+              the control's.
+            - `accuracy_…`: on held-out images, with and without it, and before and after each edit.
+            - `verdict`, `note`: the test's result; why it could not be made, or what would settle it.
+        """
         from .auditing.tables import suspect_table
 
         return suspect_table(self.readings, self._suspects, self.least_effect)
@@ -245,14 +274,48 @@ class Audit:
         return self.records.left_out
 
     def carriers(self, suspect: Concept) -> pd.DataFrame:
-        """The images that carry a suspect, the strongest first: path, label, predicted, held_out and strength."""
+        """The images that carry a suspect, the strongest first.
+
+        Parameters
+        ----------
+        suspect : int or str
+            A row of `suspects`, or its name.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row an image.
+
+        Examples
+        --------
+        >>> audit.carriers(0).columns.tolist()
+        ['path', 'label', 'predicted', 'held_out', 'strength']
+        """
         from .auditing.tables import carrier_table
 
         return carrier_table(self.readings, self._one(suspect))
 
     @plain_torch()
     def strength(self, suspect: Concept, images: Images) -> np.ndarray:
-        """How much of a suspect each image has: more is stronger. The images need no labels."""
+        """How much of a suspect any images have.
+
+        Parameters
+        ----------
+        suspect : int or str
+            A row of `suspects`, or its name.
+        images
+            Whatever `load_images` takes. They need no labels.
+
+        Returns
+        -------
+        numpy.ndarray
+            One number an image: more is stronger.
+
+        Examples
+        --------
+        >>> audit.strength(0, images[:5]).shape
+        (5,)
+        """
         concept, batches = self._one(suspect).concept, read_batches(self.model, as_set(self.model, images), None, None)
         return np.concatenate([self.readings.finder.strengths(concept, inputs) for _, inputs in batches])
 
@@ -271,13 +334,33 @@ class Audit:
         numpy.ndarray
             images x height x width, from 0 to 1, over the network's input. It is 0 throughout where a mark or a
             look is absent, and 1 throughout where a look is present.
+
+        Examples
+        --------
+        >>> audit.regions(0, "demo/misjudged.png").shape
+        (1, 96, 96)
         """
         chosen, batches = self._one(suspect), read_batches(self.model, as_set(self.model, images), None, None)
         return np.concatenate([regions_over(self.readings, chosen, inputs) for _, inputs in batches])
 
     @plain_torch()
     def test(self, suspects: Selection) -> pd.DataFrame:
-        """Test these suspects on pixels, whatever the budget, and give their rows."""
+        """Test suspects on pixels, whatever the budget.
+
+        Parameters
+        ----------
+        suspects : int, str or a list of those
+
+        Returns
+        -------
+        pandas.DataFrame
+            Their rows of `suspects`.
+
+        Examples
+        --------
+        >>> audit.test(0).verdict[0]
+        'relied on'
+        """
         chosen = self._numbers(suspects)
         for number in progress(chosen, "Tests on pixels"):
             self._test(self._suspects[number])
@@ -309,6 +392,11 @@ class Audit:
         -------
         Repair
             Read its `verdict` first.
+
+        Examples
+        --------
+        >>> audit.repair(0).verdict in ("helps", "harms", "unclear")
+        True
         """
         from .auditing.repair import _tune, repair, why_not_repairable
 
@@ -356,6 +444,11 @@ class Audit:
         -------
         Check
             With `passed`, `summary` and `table`.
+
+        Examples
+        --------
+        >>> audit.check(model).passed
+        False
         """
         from .auditing._check import check
 
@@ -381,6 +474,11 @@ class Audit:
         callable
             `f(picture, label)`, which gives the picture with a suspect put in just so often that every class has it
             alike. Apply it before resizing and normalising. It is seeded, and works in a `DataLoader`'s workers.
+
+        Examples
+        --------
+        >>> audit.augmentation(0)(images[0], "inverted").size == images[0].size
+        True
         """
         return Augmentation.of(self.readings, list(self._chosen(suspects).values()), self.seed)
 
@@ -388,9 +486,28 @@ class Audit:
     def add_concept(
         self, name: str, examples: Images, counter_examples: Images | None = None, target: str | int | None = None
     ) -> int:
-        """Make a suspect of your own from four or more images that show it, test it, and give its number.
+        """Make a suspect of your own from images that show it, and test it.
 
-        It is a suspect of `target`, by default the class that has most of it. Its row also has its TCAV score.
+        Parameters
+        ----------
+        name : str
+        examples
+            4 to 200 images that show it.
+        counter_examples : optional
+            Images that do not; by default the audited ones.
+        target : str or int, optional
+            The class that it is a suspect of; by default the one that has most of it.
+
+        Returns
+        -------
+        int
+            Its row in `suspects`, which also has its TCAV score.
+
+        Examples
+        --------
+        >>> number = audit.add_concept("a ruler", list(audit.carriers(0).path[:8]))
+        >>> audit.suspects["class"][number]
+        'upright'
         """
         name, label = checked_name(name), self._label(target)
         return self._add(_suspect_from_examples(self.readings, name, examples, counter_examples, label, self.seed))
@@ -411,30 +528,91 @@ class Audit:
         -------
         int
             Its row in `suspects`.
+
+        Examples
+        --------
+        >>> number = audit.add_edit("grey", lambda picture: picture.convert("L").convert("RGB"), "upright")
         """
         return self._add(_suspect_from_edit(self.readings, checked_name(name), edit, self._label(target), self.seed))
 
     @plain_torch()
     def compare(self, other: Audit) -> Comparison:
-        """Set another model's audit of the same images beside this one."""
+        """Match this audit's suspects with those of another model.
+
+        Parameters
+        ----------
+        other : Audit
+            Of the same images. `Repair.model` can be audited again for this.
+
+        Returns
+        -------
+        Comparison
+
+        Examples
+        --------
+        >>> set(audit.compare(audit).table["only"])
+        {''}
+        """
         from .auditing.comparison import Side, compare
 
         sides = Side(self.readings, self._suspects), Side(other.readings, other._suspects)
         return compare(*sides, self.least_effect, self.seed)
 
     def name_suspect(self, suspect: Concept, name: str) -> None:
-        """The name shows in every view, stands for the number, and is saved."""
+        """Give a suspect a name, which shows in every view, stands for its number, and is saved.
+
+        Parameters
+        ----------
+        suspect : int or str
+            A row of `suspects`, or its name.
+        name : str
+
+        Examples
+        --------
+        >>> audit.name_suspect(0, "the ruler")
+        >>> audit.carriers("the ruler").empty
+        False
+        """
         self._one(suspect).name = checked_name(name)
 
     def suggest_names(self, vocabulary: Vocabulary | None = None, most: int = 16, model: str | Path = NAMER) -> None:
-        """Let SigLIP name the `most` leading suspects, and the confirmed mistakes. Needs the `names` extra."""
+        """Let a model name the leading suspects and the confirmed mistakes. Needs the `names` extra.
+
+        Parameters
+        ----------
+        vocabulary : list of str or path, optional
+            Phrases, or a file with one on each line. By default the bundled ones.
+        most : int
+            Of each.
+        model : str or path
+            A model of images and text, on the Hub or in a folder. The default, SigLIP, is 813 MB.
+
+        Examples
+        --------
+        >>> audit.suggest_names(["a ruler", "sky", "a tower"])
+        """
         galleries = [self.readings.gallery(suspect.concept) for suspect in self._leading_first()[:most]]
         galleries += [mistake.gallery for mistake in self.records.mistakes if mistake.is_confirmed][:most]
         if galleries:
             name_galleries(galleries, vocabulary, load_namer(str(model), self.model.device))
 
     def plot(self, suspects: Selection | None = None, top: int = 3) -> Figure:
-        """Close-ups of the given suspects, or of each class's `top`."""
+        """Draw close-ups of some suspects, a row each.
+
+        Parameters
+        ----------
+        suspects : int, str or a list of those, optional
+        top : int
+            Without `suspects`: so many of each class.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> audit.plot(0).savefig("suspect.png")
+        """
         from .views.audits import suspect_gallery
 
         table = self.suspects
@@ -442,21 +620,63 @@ class Audit:
         return suspect_gallery(shown, [self._galleries[number] for number in shown.index])
 
     def plot_overview(self, most: int = 16) -> Figure:
-        """Classes against the leading suspects."""
+        """Draw how many of each class's images carry the leading suspects.
+
+        Parameters
+        ----------
+        most : int
+            Suspects.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> audit.plot_overview(4).savefig("overview.png")
+        """
         from .views.audits import overview
 
         leading = sorted(self._suspects.index(suspect) for suspect in self._leading_first()[:most])
         return overview(self.shares.loc[leading], [self._galleries[number] for number in leading])
 
     def plot_test(self, suspect: Concept) -> Figure:
-        """A suspect hidden and pasted beside the controls, and what that does to the prediction."""
+        """Draw a suspect hidden and pasted beside the controls, and what that does to the prediction.
+
+        Parameters
+        ----------
+        suspect : int or str
+            A row of `suspects`, or its name.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> audit.plot_test(0).savefig("proof.png")
+        """
         from .views.audits import pixel_test
 
         row = self.test(suspect).iloc[0]
         return pixel_test(row, self._one(suspect).test, self.least_effect)
 
     def plot_mistakes(self, top: int = 6) -> Figure:
-        """What the wrong images have or lack, the confirmed groups first."""
+        """Draw what the wrong images have or lack, the confirmed groups first.
+
+        Parameters
+        ----------
+        top : int
+            Rows of `mistakes`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = audit.plot_mistakes() if len(audit.mistakes) else None
+        """
         from .views.audits import mistake_gallery
 
         shown = self.mistakes.sort_values("confirmed", ascending=False, kind="stable")[:top]
@@ -480,13 +700,28 @@ class Audit:
         -------
         str
             HTML.
-        """
-        from .report.audit_page import audit_page
 
-        return audit_page(self, self._leading_first(), audit_file, against.compare(self) if against else None, pictures)
+        Examples
+        --------
+        >>> "data:image" in audit.page(pictures=False)
+        False
+        """
+        from .report.audit_page import _Results, audit_page
+
+        comparison = against.compare(self) if against else None
+        return audit_page(_Results.of(self), self._leading_first(), audit_file, comparison, pictures)
 
     def show(self) -> HTML:
-        """The page, in a notebook."""
+        """The page, in a notebook.
+
+        Returns
+        -------
+        IPython.display.HTML
+
+        Examples
+        --------
+        >>> page = audit.show()
+        """
         from .report.rendering import in_a_frame
 
         return in_a_frame(self.page())
@@ -499,6 +734,10 @@ class Audit:
         path : str or path
         pictures : bool
             False leaves out every image and path. A check or a repair then needs the images again.
+
+        Examples
+        --------
+        >>> audit.save("private.audit", pictures=False)
         """
         write_audit(path, self.records, pictures)
 
@@ -530,6 +769,11 @@ class Audit:
         Returns
         -------
         Audit
+
+        Examples
+        --------
+        >>> tl.Audit.load("audit.audit", with_model=False).findings.kind[0]
+        'mark'
         """
         saved = read_audit(path, model, weights, device, image_folder, with_model or model is not None)
         audit = cls(saved.readings.model, **saved.settings)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from . import __version__
-from ._commands import audit, check, explain, repair, reproduce, why
+from ._commands import audit, check, demo, explain, repair, reproduce, why
 from ._commands.inputs import AUDIT_SUFFIX as AUDIT_SUFFIX
 
 
@@ -30,6 +30,6 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     parser.set_defaults(trouble=1)  # the exit status of a command that could not run
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in reproduce, explain, why, audit, repair, check:
+    for module in reproduce, demo, explain, why, audit, repair, check:
         module.add_to(commands)
     return parser

@@ -12,9 +12,8 @@ from . import bundled, storage
 from ._holder import ConceptHolder
 from ._utils.torch_state import plain_torch
 from .concepts.bottleneck import Bottleneck
-from .concepts.sample import ImageSample
-from .concepts.selection import Selection, concept_numbers
-from .concepts.summary import summarise
+from .concepts.record import Selection, concept_numbers
+from .concepts.sample import ImageSample, summarise
 from .explanation import Explanation, explain_image
 from .importance import ImportanceInputs
 from .importance.ranking import remembered_inputs, statistics
@@ -33,7 +32,15 @@ if TYPE_CHECKING:
 class ConceptDictionary(ConceptHolder):
     """The concepts of one layer, for any mix of classes: to look at, score images with, and ask about any class.
 
-    The arguments are those of `Explainer`.
+    Parameters
+    ----------
+    model, method, n_concepts, seed
+        As for `Explainer`.
+
+    Examples
+    --------
+    >>> tl.ConceptDictionary(model, "sparse", n_concepts=8).fit(images)
+    ConceptDictionary(sparse, 8 concepts at layer4)
     """
 
     def __init__(
@@ -51,7 +58,25 @@ class ConceptDictionary(ConceptHolder):
 
     @plain_torch()
     def fit(self, images: Images, target: str | int | None = None) -> Self:
-        """Find the concepts. Only the methods that are tied to a prediction need a `target`."""
+        """Find the concepts.
+
+        Parameters
+        ----------
+        images
+            Whatever `load_images` takes. They need no labels.
+        target : str or int, optional
+            A class. Only FACE and the aligned methods, which are tied to a prediction, need one.
+
+        Returns
+        -------
+        ConceptDictionary
+            This one.
+
+        Examples
+        --------
+        >>> tl.ConceptDictionary(model, n_concepts=8).fit("demo/photos/val").concept_vectors.shape
+        (8, 512)
+        """
         if target is None and getattr(self.method.reducer(self.n_concepts), "needs_target", False):
             raise ValueError(
                 f"Method {self.method.name!r} is tied to the prediction of one class, so it needs a target: "
@@ -70,10 +95,28 @@ class ConceptDictionary(ConceptHolder):
         images: Images | None = None,
         background: Images | None = None,
     ) -> Explainer:
-        """An explainer of any class on these same concepts, with which it shares their names.
+        """Rank these concepts for any class, without fitting again.
 
-        Importance is measured on `images`: by default those of the fit that are labelled as the target or its rival,
-        or all of them if none is.
+        Parameters
+        ----------
+        target : str or int
+            A class: its name (case and underscores do not matter), its index or its WordNet id.
+        versus : str or int, optional
+            A rival class. The target's logit less the rival's is then explained.
+        images : optional
+            Those to measure importance on. By default the fitted ones of the target or its rival, or all if none is.
+        background : optional
+            ACE's random images; by default the bundled photographs.
+
+        Returns
+        -------
+        Explainer
+            It shares the concepts' names with this dictionary.
+
+        Examples
+        --------
+        >>> dictionary.explainer("inverted", versus="upright")
+        Explainer(sparse, 4 concepts for inverted versus upright)
         """
         concepts, importance = self.fitted, self.method.importance
         bottleneck = Bottleneck(concepts.reducer, *self._target_and_rival(target, versus))
@@ -90,14 +133,42 @@ class ConceptDictionary(ConceptHolder):
         return explainer
 
     def plot(self, concepts: Selection | None = None, top: int = 12, view: str = "close-up") -> Figure:
-        """The gallery: the given concepts, or the `top` that are most present in the images of the fit."""
+        """Draw examples of some concepts, a row each.
+
+        Parameters
+        ----------
+        concepts : int, str or a list of those, optional
+        top : int
+            Without `concepts`: so many of those that are most present in the fitted images.
+        view : {"close-up", "bessel"}
+            "bessel" draws TraNCE's heat maps.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> dictionary.plot([0, 3]).savefig("concepts.png")
+        """
         from .views.concepts import dictionary_gallery
 
         chosen = self.fitted.by_presence()[:top] if concepts is None else concept_numbers(concepts, self.galleries)
         return dictionary_gallery([self.galleries[concept] for concept in chosen], view)
 
     def save(self, path: str | os.PathLike[str], pictures: bool = True) -> None:
-        """Write one file. `pictures=False` leaves out the training images' pictures, names and activations."""
+        """Write one file, with all but the network's weights.
+
+        Parameters
+        ----------
+        path : str or path
+        pictures : bool
+            False leaves out the training images' pictures, names and activations.
+
+        Examples
+        --------
+        >>> dictionary.save("concepts.trance", pictures=False)
+        """
         storage.write(path, storage.Saved(self.model, self.method, self.seed, self.fitted), pictures)
 
     @classmethod
@@ -109,17 +180,49 @@ class ConceptDictionary(ConceptHolder):
         reducer: Reducer | None = None,
         method: Method | None = None,
     ) -> Self:
-        """Open a saved dictionary, or the concepts of a saved explainer. The arguments are `Explainer.load`'s."""
+        """Open a saved dictionary, or the concepts of a saved explainer.
+
+        Parameters
+        ----------
+        path : str or path
+        model : SplitModel, optional
+            The one that it was fitted on, if that was a module or weights of your own.
+        reducer, method : optional
+            A new instance of your reducer, or your `Method`, if it was made with one.
+
+        Returns
+        -------
+        ConceptDictionary
+
+        Examples
+        --------
+        >>> dictionary.save("concepts.trance")
+        >>> tl.ConceptDictionary.load("concepts.trance", model)
+        ConceptDictionary(sparse, 4 concepts at layer4)
+        """
         saved = storage.read(path, model, reducer, method)
         return cls(saved.model, saved.method, seed=saved.seed)._hold(saved.concepts)
 
 
 class Explainer(ConceptHolder):
-    """Finds concepts in a model's activations and explains a class's logit by them.
+    """Finds concepts in a model's activations, and explains a class's logit by them.
 
-    `method` is a name from `METHODS`, a `Method`, or a reducer: any object with `fit`, `encode` and `decode`.
-    `n_concepts` defaults to the method's published count, or to the reducer's own; "auto" chooses it on
-    validation images.
+    Parameters
+    ----------
+    model : SplitModel
+        What `load_model` returns.
+    method : str, Method or reducer
+        "sparse" is the easiest to read, and "aligned-nmf" adds up to the logit. "trance", "face", "craft", "ace",
+        "ice-nmf", "ice-pca" and "ice-kmeans" are published methods; there are also "sae" and "aligned-vae".
+        A reducer is any object with `fit`, `encode` and `decode`.
+    n_concepts : int or "auto", optional
+        By default the method's published count, or the reducer's own. "auto" chooses it on validation images.
+    seed : int
+
+    Examples
+    --------
+    >>> tl.Explainer(model, "aligned-nmf", n_concepts=6).fit(images, "upright")
+    Explainer(aligned-nmf, 6 concepts for upright)
     """
 
     _ranking: storage.Ranking | None = None
@@ -134,9 +237,28 @@ class Explainer(ConceptHolder):
     def fit(
         self, images: Images, target: str | int, versus: str | int | None = None, background: Images | None = None
     ) -> Self:
-        """Find the concepts, and rank them for a class. With `versus`, explain the target's logit less that class's.
+        """Find the concepts, and rank them for a class.
 
-        `background` is where ACE draws its random images from; the bundled photographs by default.
+        Parameters
+        ----------
+        images
+            A folder, a table, an array, a data set or a list: whatever `load_images` takes. Two dozen will do.
+        target : str or int
+            A class: its name (case and underscores do not matter), its index or its WordNet id.
+        versus : str or int, optional
+            A rival class. The target's logit less the rival's is then explained.
+        background : optional
+            ACE's random images; by default the bundled photographs.
+
+        Returns
+        -------
+        Explainer
+            This one.
+
+        Examples
+        --------
+        >>> tl.Explainer(model, "sparse", 6).fit("demo/photos/val/upright", "upright").importance.shape
+        (6,)
         """
         images = as_set(self.model, images)
         index, rival = self._target_and_rival(target, versus)
@@ -149,7 +271,23 @@ class Explainer(ConceptHolder):
 
     @plain_torch()
     def explain(self, image: Images) -> Explanation:
-        """Split one image's logit among the concepts."""
+        """Split one image's logit among the concepts.
+
+        Parameters
+        ----------
+        image
+            A path, a PIL image, or anything else that `load_images` makes one image of.
+
+        Returns
+        -------
+        Explanation
+            It draws itself in a notebook.
+
+        Examples
+        --------
+        >>> explainer.explain("demo/misjudged.png").contributions.shape
+        (4,)
+        """
         bottleneck, activations = self.bottleneck, extract(self.model, image)
         if len(activations) != 1:
             raise ValueError(f"explain takes one image, not {len(activations)}: pick one, or use predict.")
@@ -157,15 +295,46 @@ class Explainer(ConceptHolder):
 
     @plain_torch()
     def predict(self, images: Images) -> np.ndarray:
-        """images x classes: the logits through the concepts alone."""
+        """The logits when the activations are rebuilt from the concepts alone.
+
+        Parameters
+        ----------
+        images
+            Whatever `load_images` takes.
+
+        Returns
+        -------
+        numpy.ndarray
+            images x classes.
+
+        Examples
+        --------
+        >>> explainer.predict(images[:5]).shape
+        (5, 2)
+        """
         bottleneck, batches = self.bottleneck, stream(self.model, images)
         return torch.cat([bottleneck.predict(batch, bottleneck.encode(batch)) for batch in batches]).cpu().numpy()
 
     @plain_torch()
     def without(self, concepts: Selection, images: Images) -> np.ndarray:
-        """images x classes: the network's logits once these concepts are taken out of its activations.
+        """The network's logits once some concepts are taken out of its activations.
 
-        Concepts are given by number, by name, or as a mask such as a column of `concepts()`.
+        Parameters
+        ----------
+        concepts : int, str, a list of those, or a mask
+            A mask may be a column of `concepts()`.
+        images
+            Whatever `load_images` takes.
+
+        Returns
+        -------
+        numpy.ndarray
+            images x classes.
+
+        Examples
+        --------
+        >>> explainer.without(explainer.ranking[0], images[:5]).shape
+        (5, 2)
         """
         bottleneck, chosen = self.bottleneck, concept_numbers(concepts, self.galleries)
         logits = [bottleneck.without(batch, bottleneck.encode(batch), chosen) for batch in stream(self.model, images)]
@@ -173,13 +342,48 @@ class Explainer(ConceptHolder):
 
     @plain_torch()
     def evaluate(self, images: Images) -> pd.Series:
-        """Faith and its companions on 20 or more held-out images, with intervals and null controls."""
+        """Score the concepts by Faith and its companions.
+
+        Parameters
+        ----------
+        images
+            Whatever `load_images` takes. 20 at least, that it was not fitted on.
+
+        Returns
+        -------
+        pandas.Series
+            - `fidelity`, `coherence`, `faith`: from 0 to 1, on the explained logit. Each has its 95% bootstrap
+              interval (`faith_low`, `faith_high`) and two null controls (`faith_constant`, `faith_random`).
+            - `coherence_chance`: that of unrelated noise on so many images.
+            - `r2`: the share of the logit's variance that is explained.
+            - `kl`, `agreement`: the predictions' mean KL divergence, and the share that keep their top class.
+            - `logit_error`, `probability_error`: the mean absolute error over all logits, and the mean ½‖p − q‖₁.
+            - `activation_error`: the relative error of the rebuilt activations.
+            - `dead_concepts`, `images`, `images_fitted_on`: counts. The last should be 0.
+
+        Examples
+        --------
+        >>> scores = explainer.evaluate(images)
+        >>> bool(scores.faith > scores.faith_constant)
+        True
+        """
         from .metrics.evaluation import evaluate
 
         return evaluate(self, images)
 
     def concepts(self) -> pd.DataFrame:
-        """One row a concept, the most important first."""
+        """The concepts as a table, the most important first.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row a concept: its name, importance, weight and mean similarity, and whether it is dead.
+
+        Examples
+        --------
+        >>> len(explainer.concepts())
+        4
+        """
         import pandas as pd
 
         table = pd.DataFrame(self.statistics).rename_axis("concept")
@@ -187,14 +391,40 @@ class Explainer(ConceptHolder):
         return table.sort_values("importance", ascending=False, kind="stable")
 
     def plot(self, concepts: Selection | None = None, top: int = 6, view: str = "close-up") -> Figure:
-        """The gallery: the given concepts, or the `top` that do most for or against the target."""
+        """Draw examples of some concepts, a row each.
+
+        Parameters
+        ----------
+        concepts : int, str or a list of those, optional
+        top : int
+            Without `concepts`: so many of those that do most for or against the target.
+        view : {"close-up", "bessel"}
+            "bessel" draws TraNCE's heat maps.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> explainer.plot(top=2).savefig("concepts.png")
+        """
         from .views.concepts import concept_gallery
 
         chosen = top if concepts is None else concept_numbers(concepts, self.galleries)
         return concept_gallery(self, chosen, view=view)
 
     def plot_count_curve(self) -> Figure:
-        """Why n_concepts="auto" chose its count."""
+        """Draw why `n_concepts="auto"` chose its count.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> figure = tl.Explainer(model, "ice-pca", "auto").fit(images, "upright").plot_count_curve()
+        """
         from .views.concepts import count_curve
 
         if not self.fitted.count_curve:
@@ -202,13 +432,38 @@ class Explainer(ConceptHolder):
         return count_curve(self.fitted.count_curve, self.n_concepts)
 
     def explore(self, images: Images | None = None) -> Explorer:
-        """In JupyterLab: choose or upload an image, switch concepts off, and name them."""
+        """In JupyterLab: choose or upload an image, switch concepts off, and name them.
+
+        Parameters
+        ----------
+        images : optional
+            Those to choose from.
+
+        Returns
+        -------
+        ipywidgets.Widget
+
+        Examples
+        --------
+        >>> widget = explainer.explore(images[:3])
+        """
         from .views.explorer import Explorer
 
         return Explorer(self, images)
 
     def save(self, path: str | os.PathLike[str], pictures: bool = True) -> None:
-        """Write one file. `pictures=False` leaves out the training images' pictures and names."""
+        """Write one file, with all but the network's weights.
+
+        Parameters
+        ----------
+        path : str or path
+        pictures : bool
+            False leaves out the training images' pictures, names and activations.
+
+        Examples
+        --------
+        >>> explainer.save("upright.trance", pictures=False)
+        """
         storage.write(path, storage.Saved(self.model, self.method, self.seed, self.fitted, self._ranked), pictures)
 
     @classmethod
@@ -220,7 +475,26 @@ class Explainer(ConceptHolder):
         reducer: Reducer | None = None,
         method: Method | None = None,
     ) -> Self:
-        """Open a saved explainer. Pass `model`, a fresh `reducer` or `method` where it was made with your own."""
+        """Open a saved explainer.
+
+        Parameters
+        ----------
+        path : str or path
+        model : SplitModel, optional
+            The one that it was fitted on, if that was a module or weights of your own.
+        reducer, method : optional
+            A new instance of your reducer, or your `Method`, if it was made with one.
+
+        Returns
+        -------
+        Explainer
+
+        Examples
+        --------
+        >>> explainer.save("upright.trance")
+        >>> tl.Explainer.load("upright.trance", model)
+        Explainer(sparse, 4 concepts for upright)
+        """
         saved = storage.read(path, model, reducer, method)
         if saved.ranking is None:
             raise ValueError(

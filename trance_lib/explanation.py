@@ -2,22 +2,19 @@
 
 import io
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from PIL import Image
 
 from ._utils.torch_state import plain_torch
+from .concepts._explained import Explained
 from .concepts._tracing import Pass, probe_of
 from .concepts.bottleneck import Bottleneck
 from .concepts.origin import neutral_row
-from .concepts.prototypes import Gallery
-from .concepts.record import Concepts
-from .concepts.selection import concept_number
+from .concepts.record import Concepts, concept_number
 from .models import SplitModel
 from .models.activations import Activations, to_maps
 
@@ -27,45 +24,39 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Explanation:
-    """baseline + contributions.sum() + gap + residual = logit."""
+class Explanation(Explained):
+    """One image's logit, split among the concepts: `baseline + contributions.sum() + gap + residual = logit`.
 
-    label: str  # of the class explained
-    logit: float  # the network's own; with a rival class, the difference of the two
-    baseline: float  # the logit with no concept present
-    residual: float  # the logit minus what the reconstruction predicts
-    contributions: np.ndarray  # similarity · weights, one a concept
-    weights: np.ndarray
-    maps: np.ndarray  # concepts x h x w
-    picture: Image.Image  # as the network saw it
-    galleries: list[Gallery]
-    gap: float = 0.0  # what the concepts rebuild, but the path integral could not give to any of them
-    evidence: np.ndarray = field(default_factory=lambda: np.empty(0))  # the real logit, by where the concepts lie
-    predicted: str = ""  # the network's own top class,
-    probability: float = float("nan")  # and how likely it finds that
-    is_predicted: bool = True  # whether that is the class explained
-    sharp_picture: Image.Image | None = None  # `picture` from the original file
-    _sharpen: Callable[[list[int]], list[np.ndarray]] | None = None
-    _sharp: dict[int, np.ndarray] = field(default_factory=dict)
+    Attributes
+    ----------
+    label : str
+        The class that is explained.
+    logit : float
+        The network's own. With a rival class, the difference of the two.
+    baseline : float
+        The logit with no concept present.
+    contributions, weights, evidence : numpy.ndarray
+        One number a concept. A contribution is similarity × weight. Evidence is a share of the real logit, by where
+        the concept lies.
+    gap : float
+        What the concepts rebuild, but could not be given to any one of them.
+    residual : float
+        The logit less what the concepts rebuild.
+    maps : numpy.ndarray
+        concepts x height x width, over the layer's grid.
+    picture : PIL.Image.Image
+        As the network saw it.
+    predicted : str
+        The network's own top class.
+    probability : float
+        How likely it finds that.
 
-    @property
-    def similarity(self) -> np.ndarray:
-        """The mean of each concept's map."""
-        return self.maps.mean((1, 2))
-
-    @property
-    def ranking(self) -> np.ndarray:
-        """The concepts, from the largest contribution of either sign to the smallest."""
-        return np.argsort(-np.abs(self.contributions), kind="stable")
-
-    def leading(self, count: int) -> list[int]:
-        """The first of `ranking`, without the concepts that are absent from this image."""
-        return [int(concept) for concept in self.ranking[:count] if self.maps[concept].any()] or [int(self.ranking[0])]
-
-    @property
-    def question(self) -> str:
-        """What the explanation answers, which is "why" only of a class that the network predicts."""
-        return f"Why “{self.label}”?" if self.is_predicted else f"What speaks for “{self.label}”?"
+    Examples
+    --------
+    >>> parts = explainer.explain(images[0])
+    >>> bool(abs(parts.baseline + parts.contributions.sum() + parts.gap + parts.residual - parts.logit) < 1e-3)
+    True
+    """
 
     def sharp_map(self, concept: int | str) -> np.ndarray:
         """The pixels that make a concept fire, from one backward pass.
@@ -84,7 +75,7 @@ class Explanation:
         --------
         >>> explanation = explainer.explain(images[0])
         >>> explanation.sharp_map(explanation.ranking[0]).shape
-        (32, 32)
+        (96, 96)
         """
         number = concept_number(concept, self.galleries)
         if self._sharpen is None:
@@ -95,14 +86,19 @@ class Explanation:
             warnings.warn(f"The sharp map of {self.galleries[number].label} is empty: {why}.", stacklevel=2)
         return sharp.copy()
 
-    def _sharp_maps(self, concepts: list[int]) -> dict[int, np.ndarray]:
-        """Several share one forward pass. Empty where the image has gone."""
-        if self._sharpen and (missing := [each for each in concepts if each not in self._sharp]):
-            self._sharp.update(zip(missing, self._sharpen(missing)))
-        return {each: self._sharp[each] for each in concepts if each in self._sharp}
-
     def table(self) -> "pd.DataFrame":
-        """A row a concept, in the order of `ranking`."""
+        """The concepts in the order of `ranking`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row a concept.
+
+        Examples
+        --------
+        >>> explainer.explain(images[0]).table().columns.tolist()
+        ['name', 'similarity', 'weight', 'contribution', 'evidence']
+        """
         import pandas as pd
 
         columns = {
@@ -115,7 +111,23 @@ class Explanation:
         return pd.DataFrame(columns).rename_axis("concept").iloc[self.ranking]
 
     def plot(self, top: int = 4, view: str = "close-up") -> "Figure":
-        """The `top` concepts, each in this image and in others. The view "bessel" is the paper's."""
+        """Draw the leading concepts, each in this image and in others.
+
+        Parameters
+        ----------
+        top : int
+            How many.
+        view : {"close-up", "bessel"}
+            "bessel" draws TraNCE's heat maps.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> explainer.explain(images[0]).plot(top=2).savefig("why.png")
+        """
         from .views.local import local_explanation
 
         return local_explanation(self, top, view)

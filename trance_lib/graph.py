@@ -22,9 +22,8 @@ from .auditing._edits import moved_aside
 from .auditing.regions import hidden
 from .concepts._trace import Traced, Tracer, as_outcomes
 from .concepts.fitting import fit_concepts
-from .concepts.record import Concepts
+from .concepts.record import Concept, Concepts, concept_number
 from .concepts.sample import ImageSample, _room
-from .concepts.selection import Concept, concept_number
 from .images import ImageSet
 from .methods import as_method
 from .models import Activations, SplitModel
@@ -55,9 +54,8 @@ class ConceptGraph:
 
     Examples
     --------
-    >>> trace = ConceptGraph(model, n_concepts=4).fit(images).explain(images[0])
-    >>> trace.nodes.columns.tolist()
-    ['layer', 'concept', 'name', 'effect']
+    >>> tl.ConceptGraph(model, n_concepts=4)
+    ConceptGraph(not fitted)
     """
 
     def __init__(
@@ -85,6 +83,11 @@ class ConceptGraph:
         -------
         ConceptGraph
             This one.
+
+        Examples
+        --------
+        >>> tl.ConceptGraph(model, n_concepts=4).fit(images[::4])
+        ConceptGraph(layer2, layer3, layer4)
         """
         return self._fit(images, None)
 
@@ -131,6 +134,11 @@ class ConceptGraph:
         -------
         Trace
             It draws itself in a notebook.
+
+        Examples
+        --------
+        >>> graph.explain("demo/misjudged.png").versus
+        'inverted'
         """
         dictionaries, images, classes = self._fitted, as_set(self.model, image), self.model.classes
         if len(images) != 1:
@@ -150,6 +158,11 @@ class ConceptGraph:
         concept : int or str
             As a trace's `nodes` has them.
         name : str
+
+        Examples
+        --------
+        >>> cause = graph.explain("demo/misjudged.png").nodes.iloc[0]
+        >>> graph.name_concept(cause.layer, cause.concept, "the ruler")
         """
         if layer not in self._fitted:
             raise ValueError(unknown("layer", layer, self._fitted))
@@ -164,6 +177,10 @@ class ConceptGraph:
         path : str or path
         pictures : bool
             False leaves out the examples' pictures and names.
+
+        Examples
+        --------
+        >>> graph.save("graph.trance", pictures=False)
         """
         write_graph(path, self.model, self.seed, self._fitted, pictures)
 
@@ -181,6 +198,12 @@ class ConceptGraph:
         Returns
         -------
         ConceptGraph
+
+        Examples
+        --------
+        >>> graph.save("graph.trance")
+        >>> tl.ConceptGraph.load("graph.trance", model)
+        ConceptGraph(layer2, layer3, layer4)
         """
         model, seed, dictionaries = read_graph(path, model)
         graph = cls(model, list(dictionaries), seed=seed)
@@ -206,6 +229,11 @@ class Trace:
         The margin less the effects of the last layer's nodes.
     share_shown : float
         Those nodes' share of all that acts on the margin, for or against, from 0 to 1.
+
+    Examples
+    --------
+    >>> graph.explain(images[0]).nodes.columns.tolist()
+    ['layer', 'concept', 'name', 'effect']
     """
 
     def __init__(self, traced: Traced, model: SplitModel, inputs: torch.Tensor) -> None:
@@ -258,6 +286,12 @@ class Trace:
         -------
         numpy.ndarray
             height x width over the network's input, from 0 to 1.
+
+        Examples
+        --------
+        >>> trace = graph.explain(images[0])
+        >>> trace.sharp_map(trace.nodes.index[0]).shape
+        (96, 96)
         """
         maps = {each.key: each.sharp for layer in self._traced.layers for each in layer}
         if node not in maps:
@@ -282,6 +316,10 @@ class Trace:
         Returns
         -------
         matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> graph.explain(images[0]).plot().savefig("trace.png")
         """
         from .views._traces import trace_figure
 

@@ -10,7 +10,7 @@ from skimage.filters import threshold_otsu
 
 import trance_lib as tl
 from trance_lib.auditing.hints import first_in_its_place, looks_stuck_on
-from trance_lib.auditing.thresholds import natural_break
+from trance_lib.auditing.thresholds import otsu_threshold
 from trance_lib.concepts import sample
 from trance_lib.models.depths import spread_layers
 
@@ -64,7 +64,7 @@ def test_depths_are_a_resnets_stages_and_a_transformers_blocks(resnet18):
 def test_the_break_is_otsus(seed):
     generator = np.random.default_rng(seed)
     values = np.concatenate([generator.normal(0, 1, 120), generator.normal(4, 1, 80)]).round(1)
-    ours = natural_break(values, np.arange(200) % 2 == 0).threshold
+    ours = otsu_threshold(values, np.arange(200) % 2 == 0).threshold
     levels, counts = np.unique(values, return_counts=True)
     assert np.array_equal(values > ours, values > threshold_otsu(hist=(counts, levels)))
 

@@ -93,7 +93,7 @@ def test_a_head_is_blinded_to_one_move_and_keeps_its_answer_to_another(seed):
     head = refitting._probe(
         refitting.Head(np.zeros((30, 16)), np.zeros(30)), features, labels, np.ones(420), 0.01, True
     )
-    blind = refitting._blind_to(head, features, labels, moves[:1], moves[1:])
+    blind = refitting._project_out(head, features, labels, moves[:1], moves[1:])
     np.testing.assert_allclose(blind.weight @ moves.T, head.weight @ moves.T * [0, 1], atol=1e-4)
     before, after = (
         softmax(features @ each.weight.T + each.bias, 1)

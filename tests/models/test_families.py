@@ -112,7 +112,7 @@ def test_the_cut_is_the_last_whole_block_and_the_map_lies_over_the_image(family)
 @pytest.mark.full
 def test_crossvit_is_cut_at_patch_tokens_with_a_note_of_its_other_branch():
     network, inputs = built(of_timm("crossvit_tiny_240"), 240)
-    with pytest.warns(UserWarning, match="Other branches go round"):
+    with pytest.warns(UserWarning, match="Other branches bypass"):
         model = tl.load_model(network, example=inputs, device="cpu")
     assert model.map_shape in [(96, 20, 20), (192, 14, 14)]
     assert not any(shape[1] == 1 for shape in model.layers().values())

@@ -41,7 +41,7 @@ def _audit(options: argparse.Namespace) -> None:
     from ..audit import Audit, check_settings
     from ..auditing._workers import clear
     from ..auditing.comparison import _require_comparable
-    from ..report.audit_page import _opening
+    from ..report.audit_page import _opening, _Results
     from ..report.rendering import checked_page, write_page
 
     settings = options.concepts, options.seed, options.budget, options.least_effect
@@ -67,7 +67,7 @@ def _audit(options: argparse.Namespace) -> None:
         except OSError as error:
             warnings.warn(f"No names are suggested. {error}", stacklevel=1)
     # Whatever can fail comes before the first write, so that no page is left beside another audit than its own.
-    text, opening = audit.page(saved, against, pictures=not options.no_pictures), _opening(audit)
+    text, opening = audit.page(saved, against, pictures=not options.no_pictures), _opening(_Results.of(audit))
     audit.save(saved, pictures=not options.no_pictures)
     write_page(page, text)
     clear(unfinished)

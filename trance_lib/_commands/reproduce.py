@@ -15,6 +15,9 @@ def add_to(commands: Any) -> None:
     reproduce.add_argument("--out", type=Path, default=Path("figures"), metavar="DIR", help="default: figures")
     reproduce.add_argument("--scheduler", metavar="ADDRESS", help="run the profile's study on this Dask cluster")
     reproduce.add_argument("--device", help="such as cpu or cuda:1 (default: the profile's, else CUDA when present)")
+    reproduce.add_argument(
+        "--jobs", type=int, default=1, metavar="N", help="notebooks to run side by side (default: 1)"
+    )
     kept = "the figures and study cells that had finished are kept, and a study resumes when run again."
     reproduce.set_defaults(run=_reproduce, kept=kept)
 
@@ -22,4 +25,5 @@ def add_to(commands: Any) -> None:
 def _reproduce(options: argparse.Namespace) -> None:
     from ..batch.reproduce import reproduce
 
-    reproduce(options.notebooks, options.profile, options.data, options.out, options.scheduler, options.device)
+    where = options.data, options.out, options.scheduler, options.device
+    reproduce(options.notebooks, options.profile, *where, options.jobs)

@@ -57,7 +57,7 @@ def _why(options: argparse.Namespace) -> None:
         model.classes.index(name)
     unreadable: dict[str, str] = {}
     trace = _graph(model, examples, options, unreadable).explain(image, options.target, options.versus)
-    write_page(out, why_page(trace, options.image.name, list(unreadable.values())))
+    write_page(out, why_page(model, trace._traced, *trace._hiding, options.image.name, list(unreadable.values())))
     say(f"{opening(trace._traced)}\nThe page is at {options.out}")
 
 

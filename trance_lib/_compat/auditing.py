@@ -39,7 +39,7 @@ class Readings(Scan):
         super().__init__(finder, data, predicted, features, features[:, :0], strengths, peaks, clearest, {**galleries})
 
     def look(self, inputs: Tensor, layers: list[str]) -> Any:
-        return self.finder.look(inputs, layers)
+        return self.finder.forward_with_features(inputs, layers)
 
     def name(self, image: int) -> str:
         return self.data.name(image)

@@ -10,8 +10,7 @@ from .. import storage
 from ..concepts import Bottleneck, Concepts, Gallery
 from ..concepts.fitting import warn_of_a_far_baseline
 from ..concepts.record import dead_concepts
-from ..concepts.sample import ImageSample
-from ..concepts.summary import Summary, summarise
+from ..concepts.sample import ImageSample, Summary, summarise
 from ..explainer import Explainer
 from ..importance import Importance, ImportanceInputs
 from ..importance.ranking import statistics

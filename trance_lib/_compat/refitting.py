@@ -59,7 +59,7 @@ def refit(
 ) -> Head:
     """A last layer for these features, which have no suspects left in them, that takes no notice of the effects."""
     if len(np.unique(labels)) < len(head.weight):
-        return _blinded(head, features, np.unique(labels), effects.moves, has_bias)
+        return _projected_out(head, features, np.unique(labels), effects.moves, has_bias)
     return _logistic(features, labels, weights, effects, has_bias)
 
 
@@ -87,7 +87,7 @@ def _logistic(features: np.ndarray, labels: np.ndarray, weights: np.ndarray, eff
     return Head(unscaled, bias.detach().numpy() - unscaled @ centre)
 
 
-def _blinded(head: Head, features: np.ndarray, classes: np.ndarray, moves: np.ndarray, has_bias: bool) -> Head:
+def _projected_out(head: Head, features: np.ndarray, classes: np.ndarray, moves: np.ndarray, has_bias: bool) -> Head:
     """For a model with classes that have no images. These images cannot teach it to tell those apart again.
 
     So the other classes' rows stay, and the audited ones change just enough for the moves to leave their logits alone,

@@ -27,7 +27,7 @@ from ._originals import input_of, picture_of
 from ._proof import cases_again, put_in
 from ._scan import Scan
 from .labelled import _outcomes, in_turns
-from .pixel_tests import LEAST_IMAGES, MOST_IMAGES, NOT_RELIED_ON, RELIED_ON, PixelTest
+from .pixel_tests import MIN_EDITED_IMAGES, MOST_IMAGES, NOT_RELIED_ON, RELIED_ON, PixelTest
 from .suspects import Suspect
 
 PASSED, FAILED, UNDECIDED = "passed", "failed", "undecided"
@@ -49,6 +49,11 @@ class Check:
     warnings : list of str
     strict : bool
         Whether an undecided test fails.
+
+    Examples
+    --------
+    >>> audit.check(model).table.result[0]
+    'failed'
     """
 
     table: pd.DataFrame
@@ -75,14 +80,36 @@ class Check:
         return f"{'Passed' if self.passed else 'Failed'}: {relies}.{f' Undecided: {undecided}.' * bool(undecided)}"
 
     def report(self) -> str:
-        """The summary and the tables, as text."""
+        """The summary and the tables.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> print(audit.check(model).report())
+        Failed: the model relies on suspect 0...
+        """
         shown = self.table.drop(columns=["name", "note"]).rename(columns={"answers_changed": "answers changed"})
         table = shown.to_string(float_format="{:+z.2f}".format, na_rep="") if len(shown) else ""
         notes = [f"Suspect {number}: {note}" for number, note in self.table.note.items() if note]
         return "\n".join(filter(None, [self.summary, table, *notes, weakest_as_text(self.groups, ["accuracy"])]))
 
     def to_json(self) -> str:
-        """`passed`, `summary`, `warnings`, and the rows of both tables as `suspects` and `groups`."""
+        """The result, for a program.
+
+        Returns
+        -------
+        str
+            `passed`, `summary`, `warnings`, and the rows of both tables as `suspects` and `groups`.
+
+        Examples
+        --------
+        >>> import json
+        >>> json.loads(audit.check(model).to_json())["passed"]
+        False
+        """
         tables = {"suspects": self.table, "groups": self.groups}
         rows = {name: json.loads(table.reset_index().to_json(orient="records")) for name, table in tables.items()}
         return json.dumps({"passed": self.passed, "summary": self.summary, "warnings": self.warnings, **rows}, indent=2)
@@ -197,11 +224,11 @@ def _test(
     except NoEdit as reason:
         return PixelTest(note=str(reason))
     classifier, paste, hide, note = Classifier(model), None, None, ""
-    if len(others) >= LEAST_IMAGES:
+    if len(others) >= MIN_EDITED_IMAGES:
         cases = put_in(edit, contents, model.preprocess, others)
         paste = classifier.change(cases, label, lambda change: change._is_decided(1, least_effect))
     else:
-        note = f"Adding it needs {LEAST_IMAGES} held-out images of other classes, and there are {len(others)}."
+        note = f"Adding it needs {MIN_EDITED_IMAGES} held-out images of other classes, and there are {len(others)}."
     outlined = suspect.test.hide if suspect.test and are_audited else None
     if outlined and outlined.regions is not None and not (paste and paste._proves(1, least_effect)):
         cases = cases_again(edit, contents, model.preprocess, outlined)

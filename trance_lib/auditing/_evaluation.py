@@ -13,7 +13,7 @@ from torch import Tensor
 from ..images.decoding import packed
 from ..models import SplitModel
 from ..models.activations import BATCH_SIZE
-from ..models.depths import look
+from ..models.depths import forward_with_features
 from ._edits import Pair
 from ._originals import input_of
 from .pixel_tests import Change
@@ -51,7 +51,7 @@ class Classifier:
         """A batch at a time."""
         parts, inputs = [], iter(inputs)
         while batch := list(islice(inputs, BATCH_SIZE)):
-            seen = look(self.model, torch.stack(batch), list(self.layers), self.last_layer)
+            seen = forward_with_features(self.model, torch.stack(batch), list(self.layers), self.last_layer)
             worked = self.has_worked(seen.grids) if self.has_worked else np.ones(len(batch), bool)
             parts.append((self.model.probabilities(seen.logits).cpu().numpy(), seen.features.cpu().numpy(), worked))
         return Answers(*map(np.concatenate, zip(*parts)))

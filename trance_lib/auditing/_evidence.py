@@ -15,7 +15,7 @@ from ._evaluation import Classifier
 from ._originals import input_of
 from ._scan import Scan
 from ._verdict import HIDDEN, LEAST_IN_A_GROUP, OTHER_CLASSES, PASTED, WITH, WITHOUT, Group, _shift
-from .pixel_tests import LEAST_IMAGES, Change, PixelTest
+from .pixel_tests import MIN_EDITED_IMAGES, Change, PixelTest
 from .refitting import Head
 from .suspects import Suspect
 
@@ -51,7 +51,7 @@ def groups_of(readings: Scan, number: int, suspect: Suspect, test: PixelTest | N
                 np.flatnonzero(readings.held & (readings.labels == label) & chosen),
             )
     edits = {HIDDEN: test.hide, PASTED: test.paste} if test else {}
-    if (readings.held & ~carried & (readings.labels == suspect.label)).sum() >= LEAST_IMAGES:
+    if (readings.held & ~carried & (readings.labels == suspect.label)).sum() >= MIN_EDITED_IMAGES:
         edits.pop(HIDDEN, None)  # real images are better than ones with a smudge
     for presence, change in edits.items():
         if change:

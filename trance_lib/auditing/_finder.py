@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..models import SplitModel
-from ..models.depths import Seen, _grids_alone, look, spread_layers
+from ..models.depths import Seen, _grids_alone, forward_with_features, spread_layers
 from ._backgrounds import Subjects
 from ._measurements import measure
 from ._originals import picture_of
@@ -45,10 +45,10 @@ class Finder:
             concept -= len(group)
         raise IndexError(concept)
 
-    def look(self, inputs: Tensor, layers: Iterable[str]) -> Seen:
+    def forward_with_features(self, inputs: Tensor, layers: Iterable[str]) -> Seen:
         """Run the whole network."""
         layers = list(dict.fromkeys(layers))
-        seen = look(self.model, inputs, [name for name in layers if name != PIXELS], self.last_layer)
+        seen = forward_with_features(self.model, inputs, [name for name in layers if name != PIXELS], self.last_layer)
         return seen._replace(grids=seen.grids | self._measured(inputs, layers))
 
     def grids(self, inputs: Tensor, layers: Iterable[str]) -> dict[str, Tensor]:

@@ -19,7 +19,7 @@ from torch.nn import functional as F
 from ._scan import Scan
 from .detectors import Detectors
 from .labelled import in_turns
-from .thresholds import _separation, carrier_break
+from .thresholds import _separation, carrier_threshold
 
 LEAST_CARRIERS = 6
 PROBES, COMPARED = 8, 24  # images whose cells are tried, and images on each side that they are matched in
@@ -93,7 +93,9 @@ def outlines(maps: Tensor, usual: Tensor | None = None) -> np.ndarray:
 
 def mark_threshold(strengths: np.ndarray, in_class: np.ndarray) -> float:
     """The natural break; but a rare mark must not lose it to the spread of the many images that have none."""
-    return max(carrier_break(strengths, in_class).threshold, float(np.sort(strengths)[-LEAST_CARRIERS:].mean()) / 2.5)
+    return max(
+        carrier_threshold(strengths, in_class).threshold, float(np.sort(strengths)[-LEAST_CARRIERS:].mean()) / 2.5
+    )
 
 
 def _side_by_side(grids: Mapping[str, Tensor], layers: list[str]) -> Tensor:

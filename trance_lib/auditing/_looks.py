@@ -21,7 +21,7 @@ from ._measurements import COLOURLESS, RENDERING, measure
 from ._originals import input_of, picture_of
 from ._scan import Scan
 from .labelled import in_turns
-from .thresholds import _separation, carrier_break
+from .thresholds import _separation, carrier_threshold
 
 PICTURES, JUDGED = 8, 300  # that a signature is taken on; on each side, that a look is sought in
 LEAST_CARRIERS, LEAST_LEAD = 8, 0.25
@@ -99,7 +99,7 @@ class LookSearch:
             gap, inverse = _gap(points, carried), np.linalg.inv(_scatter(points, carried))
             direction[columns] = inverse @ (gap if signature is None else signature)
             strengths = self._points @ direction
-            threshold = carrier_break(strengths[images], own).threshold
+            threshold = carrier_threshold(strengths[images], own).threshold
             carried = strengths[images] > threshold
             if min((carried & own).sum(), (~carried).sum()) < LEAST_CARRIERS:
                 return None

@@ -19,7 +19,7 @@ from ._finder import PIXELS
 from ._originals import input_of, picture_of
 from ._scan import Scan
 from .labelled import in_turns
-from .pixel_tests import DONORS, LEAST_IMAGES, MOST_IMAGES, MOST_PASSES, Change, PixelTest
+from .pixel_tests import DONORS, MIN_EDITED_IMAGES, MOST_IMAGES, MOST_PASSES, Change, PixelTest
 from .suspects import APPEARANCE, BACKGROUND, LOOK, MARK, PART, Suspect
 
 REGION_SIDE = 64  # as a region is kept, for another model to be tried on
@@ -72,10 +72,10 @@ def run_pixel_test(
         return change._is_decided(sign, least_effect) or bool(paste and paste._proves(1, least_effect))
 
     paste = hide = None
-    if len(others) >= LEAST_IMAGES:
+    if len(others) >= MIN_EDITED_IMAGES:
         cases = put_in(edit, readings.content, readings.model.preprocess, others)
         paste = _watched(readings, suspect, True).change(cases, suspect.label, partial(decided, 1))
-    if edit.can_hide and len(carriers) >= LEAST_IMAGES:
+    if edit.can_hide and len(carriers) >= MIN_EDITED_IMAGES:
         hide = _hidden(readings, suspect, edit, carriers, partial(decided, -1))
     plain = order[~carried & ~held][:DONORS] if readings.features.size else order[:0]
     passes = 2 * sum(len(change.images) for change in (hide, paste) if change) + 2 * len(plain)
@@ -84,9 +84,9 @@ def run_pixel_test(
     needs = {"Pasting it": (others, "of other classes without it")}
     needs |= {"Hiding it": (carriers, "of its class that carry it")} if edit.can_hide else {}
     lacks = [
-        f"{what} needs {LEAST_IMAGES} held-out images {which}, and there are {len(images)}."
+        f"{what} needs {MIN_EDITED_IMAGES} held-out images {which}, and there are {len(images)}."
         for what, (images, which) in needs.items()
-        if len(images) < LEAST_IMAGES
+        if len(images) < MIN_EDITED_IMAGES
     ]
     return PixelTest(hide, paste, _move(readings, edit, plain), " ".join(lacks), passes, edit.can_hide)
 

@@ -10,9 +10,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..concepts._streaming import remembered_views
 from ..concepts.close_ups import close_up
-from ..concepts.prototypes import MOST_VIEWS, Example, Gallery
+from ..concepts.prototypes import MOST_VIEWS, Example, Gallery, remembered_views
 from ..concepts.sample import _room
 from ..images.decoding import packed, unpacked
 from ..models import SplitModel

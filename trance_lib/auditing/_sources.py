@@ -8,7 +8,7 @@ from .._utils.messages import listed
 from ._measurements import COLOURLESS, MEASUREMENTS
 
 APART, SURELY_APART = 0.97, 0.92  # a balanced accuracy, and the lower end of its interval
-FOLDS, LEAST_IMAGES, MOST_IMAGES, MOST_RIVALS = 5, 15, 300, 12
+FOLDS, MIN_FOR_SOURCE_TEST, MOST_IMAGES, MOST_RIVALS = 5, 15, 300, 12
 
 
 class Source(NamedTuple):
@@ -24,7 +24,7 @@ def find_sources(measurements: np.ndarray, labels: np.ndarray, seed: int) -> lis
     """Colours are left out, since a class may well have its own. Two classes give one entry, not two."""
     generator, found = np.random.default_rng(seed), list[Source]()
     members = {label: generator.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels).tolist()}
-    members = {label: own[:MOST_IMAGES] for label, own in members.items() if len(own) >= LEAST_IMAGES}
+    members = {label: own[:MOST_IMAGES] for label, own in members.items() if len(own) >= MIN_FOR_SOURCE_TEST}
     for label, own in members.items() if measurements.size else ():
         tried = [other for other in generator.permutation(list(members)).tolist() if other != label][:MOST_RIVALS]
         scores = {other: told_apart(measurements[own], measurements[members[other]]) for other in tried}

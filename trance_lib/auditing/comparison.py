@@ -33,14 +33,40 @@ class Side(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """`table` has a row for each concept: its suspect number and verdict in both audits, and `only`, the one
-    model that relies on it where the other was shown not to."""
+    """Two audits of the same images.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        A row for each concept: its suspect number and verdict in both audits, and `only`, the one model that relies
+        on it where the other was shown not to.
+
+    Examples
+    --------
+    >>> comparison = audit.compare(audit)
+    >>> comparison.table["first"].equals(comparison.table["second"])
+    True
+    """
 
     table: pd.DataFrame
     galleries: list[tuple[Gallery | None, Gallery | None]]  # for each row
 
     def plot(self, top: int = 6) -> "Figure":
-        """The first rows, with each model's close-ups side by side."""
+        """Draw each model's close-ups side by side.
+
+        Parameters
+        ----------
+        top : int
+            Rows of `table`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> audit.compare(audit).plot(top=1).savefig("both.png")
+        """
         from ..views.audits import side_by_side
 
         return side_by_side(self.table[:top], self.galleries[:top])

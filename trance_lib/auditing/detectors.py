@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..reducers.sparse import sparse_vectors
-from .thresholds import natural_break
+from .thresholds import otsu_threshold
 
 MOST_ROWS = 20_000
 SHRINKAGE, WHOLE_SHRINKAGE = 0.1, 0.01  # of the mean variance is added to a covariance before it is inverted
@@ -101,11 +101,11 @@ def whole_concepts(layer: str, grids: Tensor, labels: np.ndarray) -> Detectors:
     """
     means, directions = image_means(grids), []
     for label in np.unique(labels):
-        direction = parting_direction(means, labels == label)
+        direction = fisher_discriminant(means, labels == label)
         for _ in range(SHARPENINGS + 1):
             strengths = means @ direction
-            has_it = strengths > natural_break(strengths, labels == label).threshold
-            direction = parting_direction(means, has_it) if 0 < has_it.sum() < len(has_it) else direction
+            has_it = strengths > otsu_threshold(strengths, labels == label).threshold
+            direction = fisher_discriminant(means, has_it) if 0 < has_it.sum() < len(has_it) else direction
         directions.append(direction)
     return looks(layer, np.stack(directions), means, grids.device)
 
@@ -123,7 +123,7 @@ def image_means(grids: Tensor) -> np.ndarray:
     return torch.cat([some.float().mean((1, 2)) for some in grids.split(IMAGES_AT_ONCE)]).cpu().double().numpy()
 
 
-def parting_direction(points: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+def fisher_discriminant(points: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Fisher's discriminant of the chosen points against the rest."""
     inside, outside = points[chosen].mean(0), points[~chosen].mean(0)
     spread = points - np.where(chosen[:, None], inside, outside)

@@ -9,7 +9,7 @@ from .suspects import LOOK, MARK, Suspect, ranks_in_class
 NEAR = 0.15  # of the picture's side
 PATCH, SEARCH = 0.09, 0.16  # half of a patch's side, and of the window that it is sought in
 PAIRS = 9
-LEAST_IMAGES = 5  # with a suspect, and as many without, for its direction in a class
+MIN_CARRIERS = 5  # with a suspect, and as many without, for its direction in a class
 
 # From these values on, a hint is put in words.
 WORDS = {
@@ -25,7 +25,7 @@ def measure_hints(readings: Scan, suspect: Suspect) -> dict[str, float]:
     carriers = np.flatnonzero(carried & (readings.labels == suspect.label))
     hints = dict.fromkeys([*WORDS, "off_centre"], np.nan)
     hints["same_direction"] = _same_direction(readings, suspect.label, carried)
-    if readings.detector(suspect.concept).are_local and len(carriers) >= LEAST_IMAGES:
+    if readings.detector(suspect.concept).are_local and len(carriers) >= MIN_CARRIERS:
         peaks = readings.peaks[carriers, suspect.concept].astype(float)
         usual = np.median(peaks, axis=0)
         hints["same_place"] = float((np.abs(peaks - usual).max(1) <= NEAR).mean())
@@ -61,7 +61,7 @@ def first_in_its_place(readings: Scan, suspects: list[Suspect]) -> list[int | No
     def coincide(one: Suspect, other: Suspect) -> bool:
         peaks = readings.peaks[:, [one.concept, other.concept]][carried[one] & carried[other]].astype(float)
         distances = np.abs(peaks[:, 0] - peaks[:, 1]).max(1)
-        return len(distances) >= LEAST_IMAGES and bool(np.median(distances) <= NEAR)
+        return len(distances) >= MIN_CARRIERS and bool(np.median(distances) <= NEAR)
 
     def first(number: int, suspect: Suspect) -> int | None:
         earlier = [(i, each) for i, each in enumerate(suspects[:number]) if each.label == suspect.label]
@@ -92,7 +92,7 @@ def _same_direction(readings: Scan, label: int, carried: np.ndarray) -> float:
     moves = {}
     for each in readings.classes if readings.features.size else ():
         own = (readings.labels == each) & ~readings.held
-        if min((own & carried).sum(), (own & ~carried).sum()) >= LEAST_IMAGES:
+        if min((own & carried).sum(), (own & ~carried).sum()) >= MIN_CARRIERS:
             move = readings.features[own & carried].mean(0) - readings.features[own & ~carried].mean(0)
             moves[each] = move / max(np.linalg.norm(move), 1e-20)
     cosines = [moves[label] @ move for each, move in moves.items() if label in moves and each != label]

@@ -14,7 +14,7 @@ from ..models import Activations, Classes
 from ._audited_images import digest_of
 
 HELD_SHARE = 0.3
-LEAST_IMAGES = 8  # of a class
+MIN_CLASS_SIZE = 8  # of a class
 MAX_IMAGES, MAX_CLASSES = 2_000_000, 5000
 
 
@@ -98,10 +98,10 @@ def _without_small_classes(
 ) -> np.ndarray:
     """Their labels become -1. Two classes must remain."""
     for label, count in Counter(labels[labels >= 0].tolist()).items():
-        if count < LEAST_IMAGES or (~held[labels == label]).sum() < LEAST_IMAGES // 2:
+        if count < MIN_CLASS_SIZE or (~held[labels == label]).sum() < MIN_CLASS_SIZE // 2:
             name, labels = classes.outcomes[label], np.where(labels == label, -1, labels)
             left_out[name] = (
-                f"The class “{name}” has too few images: {LEAST_IMAGES} are needed, half of them to fit on."
+                f"The class “{name}” has too few images: {MIN_CLASS_SIZE} are needed, half of them to fit on."
             )
     require_two_classes(classes, labels[labels >= 0], left_out)
     return labels

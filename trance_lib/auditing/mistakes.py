@@ -10,10 +10,10 @@ import numpy as np
 from .._utils.messages import listed
 from ..concepts.prototypes import N_PROTOTYPES, Gallery
 from ._scan import Scan
-from .suspects import SAME_THING
+from .suspects import DUPLICATE_CORRELATION
 
 MOST_CONFUSIONS = 10
-LEAST_IMAGES = 5  # that are wrong in one way, and as many that are right
+MIN_MISTAKES = 5  # that are wrong in one way, and as many that are right
 SHOWN = {True: 2, False: 1}  # concepts that the wrong images have, and that they lack
 FALSE_DISCOVERIES = 0.05
 RENAMING_GAIN = 0.5  # in a class's accuracy
@@ -53,12 +53,12 @@ def confusions(readings: Scan) -> list[tuple[int, int | None]]:
     pairs = Counter(zip(readings.labels[fitting].tolist(), readings.predicted[fitting].tolist()))
     counts = Counter[tuple[int, int | None]]()
     for (label, predicted), count in pairs.items():
-        if label != predicted and pairs[label, label] >= LEAST_IMAGES:
+        if label != predicted and pairs[label, label] >= MIN_MISTAKES:
             counts[label, predicted] = count
     for label in {label for label, _ in counts}:
         own = [count for (each, _), count in counts.items() if each == label]
         counts[label, None] = sum(own) if len(own) > 1 else 0
-    return [pair for pair, count in counts.most_common(MOST_CONFUSIONS) if count >= LEAST_IMAGES]
+    return [pair for pair, count in counts.most_common(MOST_CONFUSIONS) if count >= MIN_MISTAKES]
 
 
 def find_mistakes(readings: Scan) -> list[Mistake]:
@@ -84,7 +84,9 @@ def _groups(readings: Scan, label: int, taken_for: int | None) -> Iterator[Mista
     for has_it, count in SHOWN.items():
         sign, chosen = 1 if has_it else -1, list[int]()
         for concept in np.argsort(-sign * mean_ranks, kind="stable").tolist():
-            if len(chosen) < count and all(centred[:, concept] @ centred[:, other] < SAME_THING for other in chosen):
+            if len(chosen) < count and all(
+                centred[:, concept] @ centred[:, other] < DUPLICATE_CORRELATION for other in chosen
+            ):
                 chosen.append(concept)
         for concept in chosen:
             threshold = sign * _best_threshold(sign * strengths[:, concept], is_wrong)

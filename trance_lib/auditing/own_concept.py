@@ -21,11 +21,11 @@ from ._originals import input_of
 from ._proof import put_in
 from ._scan import Scan
 from ._shortcuts import marks_of
-from .detectors import Detectors, Whitening, image_means, looks, parting_direction, sharpened
+from .detectors import Detectors, Whitening, fisher_discriminant, image_means, looks, sharpened
 from .labelled import in_turns
 from .scanning import _add_concepts, _grids, batches
 from .suspects import LOOK, MARK, OWN_EDIT, Suspect, suspect_of
-from .thresholds import natural_break
+from .thresholds import otsu_threshold
 
 LEAST_EXAMPLES, MOST_EXAMPLES = 4, 200
 REFERENCE_IMAGES = 200
@@ -69,7 +69,7 @@ def add_to(readings: Scan, learned: Learned, label: int | None) -> Suspect:
     # The examples show what carrying it is like, however few of the audit's images do.
     strengths, labels = readings.strengths[~readings.held, -1], readings.labels[~readings.held]
     both = np.concatenate([learned.left_out_strengths, strengths])
-    threshold = natural_break(both, np.arange(len(both)) < len(learned.left_out_strengths)).threshold
+    threshold = otsu_threshold(both, np.arange(len(both)) < len(learned.left_out_strengths)).threshold
     if label is None:
         label = max(readings.classes, key=lambda each: np.mean(strengths[labels == each] > threshold))
     suspect = suspect_of(readings, label, len(readings.clearest) - 1)
@@ -160,7 +160,7 @@ class _Look:
 
     def _fit(self, examples: Tensor, others: Tensor) -> Detectors:
         means = np.vstack([image_means(examples), image_means(others)])
-        direction = parting_direction(means, np.arange(len(means)) < len(examples))
+        direction = fisher_discriminant(means, np.arange(len(means)) < len(examples))
         return looks(self.layer, direction[None], image_means(self._reference), examples.device)
 
     def _for_tcav(self, detector: Detectors, examples: Tensor) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 RELIED_ON, NOT_RELIED_ON, INCONCLUSIVE, NOT_TESTED = "relied on", "not relied on", "inconclusive", "not tested"
 NO_PLACE = "It is all over the picture, with no place to cut out, and no plain adjustment reproduces it."
 
-LEAST_IMAGES, MOST_IMAGES = 10, 60  # for one edit
+MIN_EDITED_IMAGES, MOST_IMAGES = 10, 60  # for one edit
 DONORS = 16
 EVERYWHERE = 0.5  # of the picture: a region so large leaves no room for a control
 CONFIDENCE = 0.975  # each of two intervals, so that both hold 95 times in 100

@@ -78,7 +78,7 @@ def _balancing(labels: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
-def _blind_to(head: Head, plain: np.ndarray, labels: np.ndarray, moves: np.ndarray, kept: np.ndarray) -> Head:
+def _project_out(head: Head, plain: np.ndarray, labels: np.ndarray, moves: np.ndarray, kept: np.ndarray) -> Head:
     """The nearest head whose logits the `moves` leave alone, and that answers to the `kept` moves as it did.
 
     `plain` are features without the suspects. Nearest is measured within classes: across them, any other shortcut

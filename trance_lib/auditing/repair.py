@@ -40,9 +40,9 @@ from .pixel_tests import Change, PixelTest
 from .refitting import (
     Head,
     _balancing,
-    _blind_to,
     _calibrated,
     _probe,
+    _project_out,
     estimate_moves,
     group_weights,
     varies_within_classes,
@@ -75,6 +75,11 @@ class Repair:
         The verdict in a sentence, with its figures.
     groups : pandas.DataFrame
         Held-out accuracy before and after, by the audit's `groups` and by class.
+
+    Examples
+    --------
+    >>> repair.worst_group.index.tolist()
+    ['before', 'after', 'refit_alone']
     """
 
     module: nn.Module
@@ -105,19 +110,42 @@ class Repair:
         ----------
         path : str or path
             .safetensors, .pt or .pth for the network alone; .ckpt or .tar for a copy of the checkpoint that it came in.
+
+        Examples
+        --------
+        >>> repair.save("repaired.safetensors")
         """
         save_weights(self.module, self.original, path, self._inputs)
         if self.verdict == HARMS:
             warnings.warn(f"These weights are worse than the audited ones. {self.summary}", stacklevel=2)
 
     def plot(self) -> "Figure":
-        """The verdict, over each group's accuracy before and after."""
+        """Draw the verdict, over each group's accuracy before and after.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> repair.plot().savefig("repair.png")
+        """
         from ..views.audits import _before_and_after
 
         return _before_and_after(self._weakest(), self.summary)
 
     def report(self) -> str:
-        """The verdict and the table, as text. Of a long table, the groups that were or are the least accurate."""
+        """The verdict and the table. Of a long table, the groups that were or are the least accurate.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> repair.report().startswith(repair.summary)
+        True
+        """
         shown, n_groups, parts = self._weakest(), (self.table.images > 0).sum(), [self.summary]
         which = "" if len(shown) == n_groups else f", among the {len(shown)} weakest of {n_groups} groups"
         for is_edited, own in shown.groupby(shown.get("edited", np.zeros(len(shown), bool))):
@@ -170,7 +198,7 @@ def repair(
     plain, (chosen, kept) = features - presence @ moves, np.split(moves, [len(suspects)])
     if not has_bias:  # nothing could put the classes back where they were, so the mean image keeps its logits
         kept = np.vstack([kept, plain.mean(0)])
-    blind, usual = _blind_to(before, plain, labels, chosen, kept), _not_misled(readings, suspects)
+    blind, usual = _project_out(before, plain, labels, chosen, kept), _not_misled(readings, suspects)
     after = _calibrated(blind, before, features[usual], labels[usual], has_bias)
     set_head(layer, after)
 

@@ -12,8 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from .._utils.progress import progress
-from ..concepts._streaming import TopK
-from ..concepts.prototypes import N_PROTOTYPES
+from ..concepts.prototypes import N_PROTOTYPES, TopK
 from ..concepts.sample import _kept_and_rest
 from ..images import ImageSet
 from ..images.decoding import packed
@@ -49,10 +48,10 @@ def batches(
     for photos, inputs in read_batches(model, ImageSet(position), None, left_out):
         positions = np.array([position[photo.origin.source] for photo in photos if photo.origin])
         thumbnails = [packed(Image.fromarray(photo.thumbnail)) for photo in photos]
-        yield Batch(positions, thumbnails, finder.look(inputs, layers))
+        yield Batch(positions, thumbnails, finder.forward_with_features(inputs, layers))
 
 
-class Tally:
+class ConceptScores:
     """The strengths and peaks of some concepts, batch by batch, and the maps of their clearest images."""
 
     def __init__(self, detectors: Detectors) -> None:
@@ -113,16 +112,16 @@ def _clearest(top: TopK, row_of_image: np.ndarray) -> list[Clearest]:
     return [Clearest(row_of_image[top.images[i, slots]], top.maps[i, slots]) for i, slots in ranked]
 
 
-def _as_arrays(tallies: list[Tally]) -> Arrays:
-    part = {f"rows/{name}": np.hstack([np.concatenate(getattr(t, name)) for t in tallies]) for name in _BY_CONCEPT}
-    for i, top in enumerate(tally._top for tally in tallies):
+def _as_arrays(scores: list[ConceptScores]) -> Arrays:
+    part = {f"rows/{name}": np.hstack([np.concatenate(getattr(own, name)) for own in scores]) for name in _BY_CONCEPT}
+    for i, top in enumerate(own._top for own in scores):
         assert top is not None
         part |= {f"scores/{i}": top.scores, f"best/{i}": top.images, f"maps/{i}": top.maps}
     return part
 
 
-def _tallied(reading: _Reading, some: Iterable[Batch]) -> Arrays:
-    finder, tallies = reading.finder, list(map(Tally, reading.finder.detectors))
+def _scored(reading: _Reading, some: Iterable[Batch]) -> Arrays:
+    finder, scores = reading.finder, list(map(ConceptScores, reading.finder.detectors))
     kept, thumbnails = defaultdict(list), list[bytes]()
     for batch in some:
         thumbnails += batch.thumbnails
@@ -131,19 +130,19 @@ def _tallied(reading: _Reading, some: Iterable[Batch]) -> Arrays:
         kept["rows/features"].append(batch.seen.features.cpu().numpy())
         kept["rows/measurements"].append(batch.seen.grids[PIXELS].flatten(1).cpu().numpy())
         reading.early.keep(batch.images, {layer: batch.seen.grids[layer] for layer in finder.early_layers})
-        for tally in tallies:
-            tally.add(batch.images, batch.seen.grids, ~reading.given.held[batch.images])
+        for own in scores:
+            own.add(batch.images, batch.seen.grids, ~reading.given.held[batch.images])
     pictures = {"jpegs": np.frombuffer(b"".join(thumbnails), np.uint8), "ends": np.cumsum([0, *map(len, thumbnails)])}
     if not kept:
         return pictures | {"images": np.zeros(0, int)}
-    return pictures | {name: np.concatenate(parts) for name, parts in kept.items()} | _as_arrays(tallies)
+    return pictures | {name: np.concatenate(parts) for name, parts in kept.items()} | _as_arrays(scores)
 
 
 @torch.no_grad()
 def _read_part(reading: _Reading, images: np.ndarray) -> Arrays:
     unreadable: dict[str, str] = {}
     some = batches(reading.finder.model, reading.given.images, images, reading.layers, unreadable)
-    return _tallied(reading, some) | {"unreadable": np.array(list(unreadable.items()), str)}
+    return _scored(reading, some) | {"unreadable": np.array(list(unreadable.items()), str)}
 
 
 def _parts(images: np.ndarray) -> list[np.ndarray]:
@@ -189,7 +188,7 @@ def scan(
     require_two_classes(model.classes, labels, left_out)
     finder.detectors = _concepts(sample, layers, labels, count, seed)
 
-    first = _tallied(reading, (sample.pop(0) for _ in range(len(sample))))
+    first = _scored(reading, (sample.pop(0) for _ in range(len(sample))))
     parts, gathered = _parts(np.concatenate([others, np.flatnonzero(given.held)])), _Gathered(len(given.labels))
     shared = reading if workers.client is None else reading._replace(early=EarlyGrids())
     rest = workers.resume(_read_part, shared, parts, _keys(reading, parts))
@@ -224,12 +223,12 @@ def scan(
 
 @torch.no_grad()
 def _read_more(shared: tuple[Scan, list[Detectors]], images: np.ndarray) -> Arrays:
-    readings, tallies = shared[0], list(map(Tally, shared[1]))
+    readings, scores = shared[0], list(map(ConceptScores, shared[1]))
     layers = list(dict.fromkeys(layer for each in shared[1] for layer in each.layers))
     for some, grids in readings.batches(images, layers):
-        for tally in tallies:
-            tally.add(some, grids, ~readings.held[some])
-    return _as_arrays(tallies) | {"images": images}
+        for own in scores:
+            own.add(some, grids, ~readings.held[some])
+    return _as_arrays(scores) | {"images": images}
 
 
 def _add_concepts(readings: Scan, detectors: list[Detectors]) -> list[int]:

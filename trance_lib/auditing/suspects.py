@@ -6,18 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ._edits import Edit
 from ._finder import PIXELS
 from ._scan import Scan
 from .detectors import Detectors
-from .thresholds import carrier_break
-
-if TYPE_CHECKING:
-    from ._edits import Edit
-    from .pixel_tests import PixelTest
+from .pixel_tests import PixelTest
+from .thresholds import carrier_threshold
 
 # Only the first three can be findings. A part lies somewhere in a picture, and an appearance everywhere.
 MARK, LOOK, BACKGROUND, PART, APPEARANCE = "mark", "look", "background", "part", "appearance"
@@ -26,7 +24,7 @@ OWN_EDIT = "an edit of your own"  # what such a suspect is `about`
 MOST_A_CLASS = 8
 MOST_CANDIDATES = 80  # of a class are looked at closely
 LEAST_LEAD = 0.1  # by which a suspect's share of its class exceeds its share of the other images
-SAME_THING = 0.7  # the correlation within classes from which two concepts are one thing
+DUPLICATE_CORRELATION = 0.7  # the correlation within classes from which two concepts are one thing
 # A lower one is enough if the second concept has no lead left among the images, so many at least, that lack the first.
 RELATED, LEAST_WITHOUT = 0.35, 8
 MOST_PARTS = 4
@@ -79,7 +77,9 @@ def find_suspects(readings: Scan) -> list[Suspect]:
         candidates = [_candidate(readings, label, concept) for concept in likeliest.tolist()]
         candidates = [candidate for candidate in candidates if candidate.lead >= LEAST_LEAD]
         candidates.sort(key=lambda candidate: -candidate.suspect.separation)
-        suspects += [_representative(readings, group) for group in _same_things(readings, candidates)[:MOST_A_CLASS]]
+        suspects += [
+            _representative(readings, group) for group in _duplicate_groups(readings, candidates)[:MOST_A_CLASS]
+        ]
     return _without_mirrors(readings, suspects)
 
 
@@ -100,7 +100,7 @@ def within_classes(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def _candidate(readings: Scan, label: int, concept: int) -> _Candidate:
     """A concept that is either there or not ranks above one that fades: marks are so, and fur is not."""
     strengths, own = readings.strengths[~readings.held, concept], readings.labels[~readings.held] == label
-    threshold, crispness = carrier_break(strengths, own)
+    threshold, crispness = carrier_threshold(strengths, own)
     lead, detector = (
         (strengths[own] > threshold).mean() - (strengths[~own] > threshold).mean(),
         readings.detector(concept),
@@ -110,7 +110,7 @@ def _candidate(readings: Scan, label: int, concept: int) -> _Candidate:
     return _Candidate(suspect, float(lead), detector.are_local)
 
 
-def _same_things(readings: Scan, candidates: list[_Candidate]) -> list[list[_Candidate]]:
+def _duplicate_groups(readings: Scan, candidates: list[_Candidate]) -> list[list[_Candidate]]:
     """Groups in the order of their best member.
 
     Any two concepts of a class go together across classes. So they are one thing only if they do within classes too.
@@ -135,7 +135,7 @@ def _same_things(readings: Scan, candidates: list[_Candidate]) -> list[list[_Can
             lead_left = carried[lacking & own, i].mean() - carried[lacking & ~own, i].mean()
             if lead_left < candidates[i].lead / 3:
                 return True
-        return bool(in_all[i, first] >= SAME_THING)
+        return bool(in_all[i, first] >= DUPLICATE_CORRELATION)
 
     groups: dict[int, list[_Candidate]] = {}
     for i, candidate in enumerate(candidates):

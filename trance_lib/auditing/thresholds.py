@@ -1,27 +1,29 @@
-"""Which images carry a concept: those above the natural break in its strengths."""
+"""Which images carry a concept: those above Otsu's threshold of its strengths."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-TWO_HUMPS, LEAST_IMAGES = 0.75, 30  # so many draws from one hump are seldom so crisp
+BIMODAL, MIN_FOR_BIMODALITY = 0.75, 30  # so many draws from a unimodal distribution are seldom so separable
 
 
 class Break(NamedTuple):
     """Where strengths part in two."""
 
     threshold: float
-    crispness: float  # the share of their variance that lies between the parts: 0.64 for a bell curve, 1 for on or off
+    crispness: (
+        float  # Otsu's separability, the share of the variance between the parts: 0.64 for a normal, 1 for 0 or 1
+    )
 
 
-def carrier_break(strengths: np.ndarray, in_class: np.ndarray) -> Break:
+def carrier_threshold(strengths: np.ndarray, in_class: np.ndarray) -> Break:
     """Where the class itself falls in two, that is the sharper place: the others' mass would drag the break down."""
-    overall, own = natural_break(strengths, in_class), natural_break(strengths[in_class], in_class[in_class])
-    is_sharper = in_class.sum() >= LEAST_IMAGES and own.crispness > max(overall.crispness, TWO_HUMPS)
+    overall, own = otsu_threshold(strengths, in_class), otsu_threshold(strengths[in_class], in_class[in_class])
+    is_sharper = in_class.sum() >= MIN_FOR_BIMODALITY and own.crispness > max(overall.crispness, BIMODAL)
     return own if is_sharper else overall
 
 
-def natural_break(strengths: np.ndarray, in_class: np.ndarray) -> Break:
+def otsu_threshold(strengths: np.ndarray, in_class: np.ndarray) -> Break:
     """Otsu's threshold. One class weighs as much as all the others, so that it is not lost among a hundred."""
     order = np.argsort(strengths, kind="stable")
     values = strengths[order].astype(float)

@@ -1,9 +1,14 @@
-"""Running one notebook through papermill."""
+"""Running notebooks through papermill."""
 
+import multiprocessing
 import os
 import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import papermill
 from papermill.clientwrap import PapermillNotebookClient
@@ -33,7 +38,9 @@ papermill_engines.register("trance", _WithoutWidgetFrontEnd)
 def execute(notebook: Path, parameters: dict[str, Any], copy: Path) -> str | None:
     """Run a notebook into `copy`. If it fails, say where and why."""
     copy.parent.mkdir(parents=True, exist_ok=True)
-    options = {"kernel_name": "python3", "cwd": copy.parent, "progress_bar": sys.stderr.isatty()}
+    copy.unlink(missing_ok=True)  # if the kernel dies nothing is written, and an old copy would pass for this run's
+    has_terminal = sys.stderr.isatty() and multiprocessing.parent_process() is None
+    options = {"kernel_name": "python3", "cwd": copy.parent, "progress_bar": has_terminal}
     try:
         papermill.execute_notebook(
             _literal(notebook), _literal(copy), parameters, "trance", request_save_on_cell_execute=False, **options
@@ -43,6 +50,36 @@ def execute(notebook: Path, parameters: dict[str, Any], copy: Path) -> str | Non
     except RuntimeError as error:
         return f"when its kernel stopped ({first_line(error)}), perhaps for lack of memory"
     return None
+
+
+class _Job(NamedTuple):
+    notebook: Path
+    parameters: dict[str, Any]
+    copy: Path
+
+
+def _execute_all(jobs: Iterator[_Job], at_once: int) -> Iterator[tuple[Path, str | None, float]]:
+    """Each notebook with its failure and its seconds, as they finish. A job is asked for only when it can start."""
+    if at_once <= 1:
+        yield from map(_timed, jobs)
+        return
+    # Processes, since papermill changes the working folder.
+    with ProcessPoolExecutor(at_once, multiprocessing.get_context("spawn"), _share_cores, (at_once,)) as pool:
+        running = {pool.submit(_timed, job) for job in islice(jobs, at_once)}
+        while running:
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            yield from (future.result() for future in done)
+            running |= {pool.submit(_timed, job) for job in islice(jobs, len(done))}
+
+
+def _timed(job: _Job) -> tuple[Path, str | None, float]:
+    start = time.perf_counter()
+    return job.notebook, execute(*job), time.perf_counter() - start
+
+
+def _share_cores(at_once: int) -> None:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(cores // at_once, 1)))
 
 
 def _literal(path: Path) -> str:

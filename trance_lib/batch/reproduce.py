@@ -1,7 +1,6 @@
 """`trance reproduce`: the notebooks through papermill, then the profile's study."""
 
 import hashlib
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,9 +18,11 @@ from ..study.plan import read_plan
 from ..study.provenance import read_run_record, write_run_record
 from ..study.runner import prepare_study, run_study
 from ..study.scheduling import connect
-from .execution import execute
+from .execution import _execute_all, _Job
 from .profiles import load_profile
 from .series import all_notebooks, chosen_parameters, defaults, find_notebook
+
+_Run = tuple[dict[str, Any], dict[str, Any]]  # the parameters to inject, and what to record
 
 
 class NotebooksFailed(OSError):
@@ -42,8 +43,11 @@ def reproduce(
     out: Path,
     scheduler: str | None = None,
     device: str | None = None,
+    jobs: int = 1,
 ) -> None:
     """Naming notebooks runs those alone, without the profile's study."""
+    if jobs < 1:
+        raise ValueError(f"--jobs is the number of notebooks that run at once: give 1 or more, not {jobs}.")
     profile, out = load_profile(profile_name), out.expanduser().resolve()
     if device is not None:
         profile = replace(profile, parameters=profile.parameters | {"device": device})
@@ -68,21 +72,7 @@ def reproduce(
     runs = dict(_prepared(parameters, study.root if study else data, out, may_skip=study is not None))
     release_memory()  # that of the networks just checked, since each kernel needs its own beside this process
 
-    failures = []
-    for number, (notebook, (injected, record)) in enumerate(runs.items(), 1):
-        record = {"profile": profile.name, **record}
-        heading, earlier = f"[{number}/{len(runs)}] {notebook.stem}", read_run_record(out).get(notebook.stem, {})
-        if study and earlier.get("finished") and all(earlier.get(key) == value for key, value in record.items()):
-            say(f"{heading}: finished earlier")
-            continue
-        say(heading)
-        write_run_record(out, notebook.stem, record | {"finished": False}, injected.get("device"))
-        start = time.perf_counter()
-        if failure := execute(notebook, injected, out / "executed" / notebook.name):
-            failures.append(f"{notebook.stem} failed {failure}")
-            say(f"  {failures[-1]}")
-        record |= {"finished": not failure, "seconds": round(time.perf_counter() - start)}
-        write_run_record(out, notebook.stem, record, injected.get("device"))
+    failures = _run(runs, profile.name, out, jobs, resumes=study is not None)
     if study and not names:
         run_study(study, out, device, scheduler)
     if failures:
@@ -90,9 +80,35 @@ def reproduce(
     say(f"Figures and tables are in {out}")
 
 
+def _run(runs: dict[Path, _Run], profile: str, out: Path, jobs: int, resumes: bool) -> list[str]:
+    """Record each notebook as it starts and as it ends. Gives the failures."""
+
+    def record(notebook: Path, **outcome: Any) -> None:
+        injected, about = runs[notebook]
+        write_run_record(out, notebook.stem, {"profile": profile, **about, **outcome}, injected.get("device"))
+
+    def starting() -> Iterator[_Job]:
+        for number, (notebook, (injected, about)) in enumerate(runs.items(), 1):
+            heading, earlier = f"[{number}/{len(runs)}] {notebook.stem}", read_run_record(out).get(notebook.stem, {})
+            if resumes and earlier == earlier | about | {"profile": profile, "finished": True}:
+                say(f"{heading}: finished earlier")
+                continue
+            say(heading)
+            record(notebook, finished=False)
+            yield _Job(notebook, injected, out / "executed" / notebook.name)
+
+    failures = []
+    for notebook, failure, seconds in _execute_all(starting(), min(jobs, len(runs))):
+        if failure:
+            failures.append(f"{notebook.stem} failed {failure}")
+            say(f"  {failures[-1]}")
+        record(notebook, finished=not failure, seconds=round(seconds))
+    return failures
+
+
 def _prepared(
     parameters: dict[Path, dict[str, Any]], data: Path | None, out: Path, may_skip: bool
-) -> Iterator[tuple[Path, tuple[dict[str, Any], dict[str, Any]]]]:
+) -> Iterator[tuple[Path, _Run]]:
     """Each notebook with what to inject and what to record, once its model, target and images are known to exist."""
     models: dict[tuple[Any, ...], Any] = {}
     for notebook, chosen in parameters.items():

@@ -1,8 +1,9 @@
-"""From images to concepts."""
+"""From images to concepts, and to their number where that is "auto"."""
 
 import copy
 import warnings
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -10,16 +11,28 @@ from torch import Tensor
 
 from .._utils.copying import independent_copy
 from .._utils.memory import release_memory
-from ..reducers import Context, FitWarning, Reducer
+from .._utils.progress import progress
+from ..models.activations import Activations
+from ..models.probabilities import total_variation
+from ..reducers import ConstantMean, Context, FitWarning, Reducer
 from .bottleneck import Bottleneck, concept_vectors
-from .counting import choose_count
 from .origin import neutral_row
 from .record import Concepts, Usage, dead_concepts
-from .sample import ImageSample
-from .summary import Summary, summarise
+from .sample import ImageSample, Summary, summarise
+from .samplers import Sampler
 
-if TYPE_CHECKING:
-    from ..methods import Method
+COUNTS = (2, 4, 8, 16, 32, 64)
+ENOUGH = {"logit": 0.9, "probabilities": 0.8, "activations": 0.5}  # of the best count's gain in each
+MIN_IMAGES = 8
+
+
+class _Method(Protocol):
+    """What a fit reads of a `Method`."""
+
+    @property
+    def sampler(self) -> Sampler: ...
+    @property
+    def reducer(self) -> Callable[[int], Reducer]: ...
 
 
 class Fit(NamedTuple):
@@ -32,7 +45,7 @@ class Fit(NamedTuple):
 
 @torch.no_grad()
 def fit_concepts(
-    method: "Method", images: ImageSample, count: int | None, seed: int, target: int | None, versus: int | None
+    method: _Method, images: ImageSample, count: int | None, seed: int, target: int | None, versus: int | None
 ) -> Fit:
     """A `count` of None is chosen on validation images; 0 is whatever the reducer gives."""
     kept = images.kept
@@ -97,3 +110,40 @@ def _checked_width(reducer: Reducer, rows: Tensor, expected: int) -> int:
     if expected and codes.shape[1] != expected:
         raise ValueError(f"n_concepts is {expected}, but the reducer gives {codes.shape[1]}: leave n_concepts out.")
     return codes.shape[1]
+
+
+def choose_count(
+    method: _Method, activations: Activations, target: int | None, versus: int | None, seed: int
+) -> tuple[int, dict[str, np.ndarray]]:
+    """The fewest concepts that get enough of every gain, and the curve behind that choice.
+
+    A count's gain is the share of the constant mean's error that it removes: in the logit, in the predicted
+    probabilities and in the activations. The logit alone would not do, since aligned concepts keep it with very few.
+    """
+    if len(activations) < MIN_IMAGES:
+        raise ValueError(f"Too few images to choose n_concepts on: give {MIN_IMAGES} or more, or give a number.")
+    order = np.random.default_rng(seed).permutation(len(activations))
+    validation, train = activations[order[: len(order) // 4]], activations[order[len(order) // 4 :]]
+    rows, image_of_row = method.sampler(train, seed)
+
+    def errors(reducer: Reducer) -> np.ndarray:
+        with torch.enable_grad(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", FitWarning)  # a poor candidate shows in the curve
+            reducer.fit(rows, Context(image_of_row, seed, target, versus, train, neutral_row(train.model)))
+        bottleneck = Bottleneck(reducer, target or 0, versus)
+        parts, squared_errors = zip(*map(bottleneck.rebuild, validation.batches()))
+        logits, activation_error = torch.cat(parts), float(torch.cat(squared_errors).sum().sqrt())
+        misses = logits - validation.logits
+        # With no target, each image's own top logit counts.
+        top = validation.logits.argmax(1, keepdim=True)
+        logit_error = (misses.gather(1, top) if target is None else bottleneck.score(misses)).abs().mean()
+        return np.array(
+            [float(logit_error), float(total_variation(validation.logits, logits).mean()), activation_error]
+        )
+
+    counts = np.array([count for count in COUNTS if count <= min(rows.shape)] or [1])
+    remaining = np.array([errors(method.reducer(int(count))) for count in progress(counts, "Counts")])
+    gains = 1 - remaining / errors(ConstantMean()).clip(min=1e-12)
+    needed = np.array(list(ENOUGH.values())) * gains.max(0)
+    shortfall = (needed - gains).clip(min=0).sum(1)
+    return int(counts[shortfall.argmin()]), {"n_concepts": counts} | dict(zip(ENOUGH, gains.T))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -11,11 +10,9 @@ from PIL import Image
 
 from ..models.activations import Images, extract
 from ..reducers import NMF, Context
+from ._explained import FittedExplainer
+from .record import Concept, concept_number
 from .samplers import Patches, pooled_rows
-from .selection import Concept, concept_number
-
-if TYPE_CHECKING:
-    from ..explainer import Explainer
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Subconcepts:
 
 @torch.no_grad()
 def split_concept(
-    explainer: Explainer, images: Images, concept: Concept, layer: str, count: int = 3, share: float = 0.1
+    explainer: FittedExplainer, images: Images, concept: Concept, layer: str, count: int = 3, share: float = 0.1
 ) -> Subconcepts:
     """Split `concept` into `count` parts at `layer`, on the `share` of the patches in which it is strongest."""
     model, sampler = explainer.model, explainer.method.sampler
@@ -41,7 +38,9 @@ def split_concept(
         raise ValueError(f"A concept is split at an earlier layer than {model.layer!r}, which {layer!r} is not.")
     activations = extract(model, images)
     rows, image_of_row = sampler(activations, explainer.seed)
-    chosen = explainer.reducer.encode(rows)[:, concept].argsort(descending=True)[: max(round(share * len(rows)), count)]
+    chosen = explainer.fitted.reducer.encode(rows)[:, concept].argsort(descending=True)[
+        : max(round(share * len(rows)), count)
+    ]
     per_image = int((image_of_row == 0).sum())
     places = [divmod(row, per_image) for row in chosen.tolist()]
     pieces = torch.stack([sampler.pieces(model, activations.photos[i].read_input())[j].clone() for i, j in places])

@@ -3,8 +3,7 @@
 import numpy as np
 
 from ..concepts import Bottleneck
-from ..concepts.shapley import shapley_values
-from ..concepts.shares import worths
+from ..concepts.bottleneck import shapley_values, worths
 from ..methods import Method
 from ..models import Activations
 from .concepts import NAMES, held_out_record

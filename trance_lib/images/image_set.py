@@ -28,6 +28,16 @@ class ImageSet(Sequence[Any]):
     """Images that are decoded when asked for. A slice or a list of positions gives another set.
 
     An item is a PIL image, or a tensor where the network's own input was given.
+
+    Parameters
+    ----------
+    sources : iterable
+        Paths, PIL images or arrays, alone or with a label. `load_images` takes more.
+
+    Examples
+    --------
+    >>> images[:3] + images[[7]]
+    ImageSet(4 images)
     """
 
     def __init__(self, sources: Iterable[ImageSource | Source | tuple[ImageSource, Any]]) -> None:
@@ -55,7 +65,23 @@ class ImageSet(Sequence[Any]):
         return list(dict.fromkeys(header for source in self.sources for header in source.cells))
 
     def column(self, name: str) -> list[str | None]:
-        """Each image's cell in one of `columns`; None where it is empty."""
+        """One column of their table.
+
+        Parameters
+        ----------
+        name : str
+            One of `columns`.
+
+        Returns
+        -------
+        list of str
+            A cell for each image; None where it is empty.
+
+        Examples
+        --------
+        >>> sorted(set(tl.load_images("demo/labels.csv").column("origin")))
+        ['archive', 'studio']
+        """
         headers = [header for header in self.columns if plain(header) == plain(name)]
         if not headers:
             lacking = f"There is no column {name!r}, since these images came with no table: give one."
@@ -93,14 +119,40 @@ class ImageSet(Sequence[Any]):
         return f"ImageSet({len(self)} images)"
 
     def distinct(self) -> ImageSet:
-        """The first of each image's copies."""
+        """The first of each image's copies.
+
+        Returns
+        -------
+        ImageSet
+
+        Examples
+        --------
+        >>> images[[0, 0, 1]].distinct()
+        ImageSet(2 images)
+        """
         firsts: dict[object, Source] = {}
         for source in self.sources:
             firsts.setdefault(source.digest(), source)
         return ImageSet(firsts.values())
 
     def split(self, n_fit: int, seed: int = 0) -> tuple[ImageSet, ImageSet]:
-        """Shuffle, then cut into `n_fit` images to fit on and the rest to hold out. Copies count once."""
+        """Shuffle, and cut in two. Copies count once.
+
+        Parameters
+        ----------
+        n_fit : int
+            The size of the first part.
+        seed : int
+
+        Returns
+        -------
+        fitted, held_out : ImageSet
+
+        Examples
+        --------
+        >>> images[:10].split(7)
+        (ImageSet(7 images), ImageSet(3 images))
+        """
         images = self.distinct()
         if not 0 < n_fit < len(images):
             raise ValueError(
@@ -117,18 +169,28 @@ def load_images(
     label_column: str | None = None,
     image_folder: str | os.PathLike[str] | None = None,
 ) -> ImageSet:
-    """The images, with their labels, of a folder, a file, a table, an array, a data set, a loader or a list.
+    """Read images, with their labels, from whatever holds them. Nothing is decoded until it is needed.
 
     Parameters
     ----------
     source
-        A folder's images are sorted by path.
-    white
+        A folder (its images are sorted by path), a file, a table or DataFrame, an array, a data set, a loader, or a
+        list of images or of pairs of one and its label.
+    white : float, optional
         The value of white in images of over 8 bits, such as 4095 for 12.
-    label_column
+    label_column : str, optional
         The table's column or the items' key that holds the labels, where that is not plain.
-    image_folder
+    image_folder : path, optional
         Where a table's images are, if not in or below its own folder.
+
+    Returns
+    -------
+    ImageSet
+
+    Examples
+    --------
+    >>> sorted(set(tl.load_images("demo/labels.csv").labels))
+    ['inverted', 'upright']
     """
     if white is not None and not white > 0:
         raise ValueError(f"white must be above 0, not {white}.")

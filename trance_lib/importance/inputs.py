@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from ..concepts.bottleneck import Bottleneck
-from ..concepts.summary import Summary
+from ..concepts.sample import Summary
 from ..models.activations import Activations, Images
 
 

@@ -5,7 +5,7 @@ import torch
 
 from ..concepts.bottleneck import Bottleneck, decodes_linearly
 from ..concepts.record import Concepts
-from ..concepts.summary import Summary
+from ..concepts.sample import Summary
 from ..models import SplitModel
 from ..models.activations import Activations, Images
 from ..models.photos import Photo

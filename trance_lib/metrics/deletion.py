@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
@@ -11,10 +9,8 @@ from scipy.stats import spearmanr
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..concepts._explained import FittedExplainer
 from ..models.activations import Activations, extract
-
-if TYPE_CHECKING:
-    from ..explainer import Explainer
 
 CONCEPTS = 6
 AREA = 0.15
@@ -27,7 +23,7 @@ def rank_agreement(values: np.ndarray, others: np.ndarray) -> float:
 
 
 @torch.no_grad()
-def deletion_scores(explainer: Explainer, image: Activations) -> dict[str, float]:
+def deletion_scores(explainer: FittedExplainer, image: Activations) -> dict[str, float]:
     """Blur where each of one image's strongest concepts is, and rank the real drops in the logit against:
 
     deletion  the concepts' contributions
@@ -36,7 +32,7 @@ def deletion_scores(explainer: Explainer, image: Activations) -> dict[str, float
     """
     image = extract(explainer.model, image)
     bottleneck, result, inputs = explainer.bottleneck, explainer.explain(image), image.inputs()
-    strength = np.abs(result.maps).mean((1, 2)) * np.linalg.norm(explainer.concept_vectors, axis=1)
+    strength = np.abs(result.maps).mean((1, 2)) * np.linalg.norm(explainer.fitted.vectors, axis=1)
     chosen = [concept for concept in np.argsort(-strength)[:CONCEPTS] if strength[concept] > 0]
     if len(chosen) < 2:
         return dict.fromkeys(("deletion", "in_region", "exact_map"), 0.0)
@@ -55,7 +51,7 @@ def deletion_scores(explainer: Explainer, image: Activations) -> dict[str, float
 
 
 @torch.no_grad()
-def tile_scores(explainer: Explainer, image: Activations) -> dict[str, float]:
+def tile_scores(explainer: FittedExplainer, image: Activations) -> dict[str, float]:
     """Blur each of nine tiles, the same for every method, and rank the real drops in the logit against:
 
     by_contribution  each concept's contribution, dealt out to the tiles by how much of its map lies in them
@@ -90,7 +86,7 @@ def _top_regions(maps: Tensor, size: torch.Size) -> Tensor:
 
 
 @torch.enable_grad()
-def _class_activation_map(explainer: Explainer, image: Activations) -> np.ndarray:
+def _class_activation_map(explainer: FittedExplainer, image: Activations) -> np.ndarray:
     """Gradient times activation at each position, which under a linear head sums to the logit less its bias."""
     rows = image.rows.clone().requires_grad_()
     (gradient,) = torch.autograd.grad(explainer.bottleneck.score(image.head(rows)).sum(), rows)

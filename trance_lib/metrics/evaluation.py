@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
 from .._utils.torch_state import plain_torch
+from ..concepts._explained import FittedExplainer
 from ..concepts.bottleneck import Bottleneck
 from ..concepts.origin import neutral_row
 from ..concepts.sample import fingerprints
@@ -18,9 +19,6 @@ from ..models.activations import Activations, Images, as_set, stream
 from ..reducers import ConstantMean, RandomVectors, Reducer
 from . import faith
 from .image_scores import SCORES, Comparison
-
-if TYPE_CHECKING:
-    from ..explainer import Explainer
 
 CONSTANT, RANDOM = "constant mean", "random vectors"
 
@@ -33,7 +31,7 @@ class Measurement(NamedTuple):
     scores: dict[str, float]  # those of `image_scores`
 
 
-class _Tally:
+class _RunningScores:
     """Keeps a few numbers of each image."""
 
     def __init__(self, bottleneck: Bottleneck) -> None:
@@ -64,25 +62,28 @@ def measure_all(
     bottlenecks: dict[str, Bottleneck], model: SplitModel, images: Images
 ) -> tuple[dict[str, Measurement], np.ndarray]:
     """Several reducers of one model in one pass. Also gives the images' fingerprints."""
-    tallies, prints = {name: _Tally(bottleneck) for name, bottleneck in bottlenecks.items()}, []
+    running, prints = {name: _RunningScores(bottleneck) for name, bottleneck in bottlenecks.items()}, []
     for batch in stream(model, images):
         prints.append(fingerprints(batch))
-        for tally in tallies.values():
-            tally.add(batch)
-    return {name: tally.result() for name, tally in tallies.items()}, np.concatenate(prints)
+        for own in running.values():
+            own.add(batch)
+    return {name: own.result() for name, own in running.items()}, np.concatenate(prints)
 
 
-def null_controls(explainer: Explainer) -> dict[str, Bottleneck]:
+def null_controls(explainer: FittedExplainer) -> dict[str, Bottleneck]:
     """The constant mean and random vectors, asked about the explainer's target."""
     mean_row = torch.from_numpy(explainer.fitted.mean_row).to(explainer.model.device)
     random = RandomVectors(explainer.n_concepts).draw(mean_row, explainer.seed)
     if (origin := neutral_row(explainer.model)) is not None:
         random.offset = origin
     controls: dict[str, Reducer] = {CONSTANT: ConstantMean().fit(mean_row[None]), RANDOM: random}
-    return {name: Bottleneck(null, explainer.target, explainer.bottleneck.versus) for name, null in controls.items()}
+    return {
+        name: Bottleneck(null, explainer.bottleneck.target, explainer.bottleneck.versus)
+        for name, null in controls.items()
+    }
 
 
-def scorecard(explainers: dict[str, Explainer], images: Images) -> pd.DataFrame:
+def scorecard(explainers: dict[str, FittedExplainer], images: Images) -> pd.DataFrame:
     """A row for each explainer, on its own model and target; then the null controls of each model and target."""
     if not explainers:
         raise ValueError("There is nothing to score: pass a dictionary of fitted explainers.")
@@ -90,7 +91,7 @@ def scorecard(explainers: dict[str, Explainer], images: Images) -> pd.DataFrame:
     questions, control_rows = set[tuple[object, ...]](), []
     for name, explainer in explainers.items():
         by_model[explainer.model][name] = explainer.bottleneck
-        question = explainer.model, explainer.target, explainer.bottleneck.versus
+        question = explainer.model, explainer.bottleneck.target, explainer.bottleneck.versus
         if question not in questions:
             for kind, control in null_controls(explainer).items():
                 control_rows.append(f"{kind} ({name})" if questions else kind)
@@ -105,7 +106,7 @@ def scorecard(explainers: dict[str, Explainer], images: Images) -> pd.DataFrame:
     return pd.DataFrame(rows).T.loc[list(dict.fromkeys([*explainers, *control_rows]))].rename_axis("method")
 
 
-def evaluate(explainer: Explainer, images: Images) -> pd.Series:
+def evaluate(explainer: FittedExplainer, images: Images) -> pd.Series:
     """What `Explainer.evaluate` gives."""
     controls, prints = measure_all({"own": explainer.bottleneck} | null_controls(explainer), explainer.model, images)
     reference, predicted, others = controls.pop("own")

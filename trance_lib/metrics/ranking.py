@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import torch
 
+from ..concepts._explained import FittedExplainer
 from ..models.activations import Images, extract
 from ..models.probabilities import top_class
 
-if TYPE_CHECKING:
-    from ..explainer import Explainer
 
-
-def accuracy_curves(explainer: Explainer, images: Images) -> tuple[np.ndarray, np.ndarray]:
+def accuracy_curves(explainer: FittedExplainer, images: Images) -> tuple[np.ndarray, np.ndarray]:
     """Accuracy with only the 0, 1, ... r most important concepts, and with all but those.
 
     An image's label is the network's own top class on it: for true labels, pass correctly classified images.
@@ -46,7 +42,7 @@ def c_gini(importance: np.ndarray) -> float:
     return float((2 * np.arange(1, n + 1) - n - 1) @ ascending / max(n * ascending.sum(), 1e-30))
 
 
-def ranking_scores(explainer: Explainer, images: Images) -> dict[str, float | list[float]]:
+def ranking_scores(explainer: FittedExplainer, images: Images) -> dict[str, float | list[float]]:
     """C-Ins, C-Del and C-Gini, with the curves behind them."""
     insertion, deletion = accuracy_curves(explainer, images)
     return {

@@ -1,16 +1,20 @@
 """Ways to run the halves of a network apart. What crosses the cut beside the layer's output is `carried`."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import count
 from typing import Any, Self, cast
 
+import torch
 from torch import Tensor, fx, nn
 from torch.utils import _pytree as pytree
 
 from .layers import Layer, hooked, main_tensor
-from .replay import CutReached
+from .readout import Readout
+from .replay import CutReached, ReplayCut
 
 
 class GraphCut:
@@ -79,6 +83,43 @@ class HookCut:
         calls = count(1)
         module = self._network.get_submodule(self._layer.path)
         return hooked(module, lambda _module, _inputs, own: action(own) if next(calls) == self._layer.call else None)
+
+
+Cut = GraphCut | ReplayCut | HookCut
+
+
+@dataclass(frozen=True, eq=False)
+class _Halves:
+    """E and C of a network at one layer."""
+
+    name: str
+    layer: Layer
+    cut: Cut
+    readout: Readout
+    probe: Tensor  # fixed inputs, on the network's device
+    memory_format: torch.memory_format
+
+    def features(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        output, carried = self.cut.front(inputs.to(self.probe.device).clone(memory_format=self.memory_format))
+        maps, tokens = self.layer.to_map(output)
+        return maps, tokens + carried
+
+    def head(self, maps: Tensor, carried: Sequence[Tensor] = ()) -> Tensor:
+        """It works on copies, since the next operation may be in place."""
+        maps = maps.to(self.probe.device).clone(memory_format=self.memory_format)
+        copies = [item.to(self.probe.device, copy=True) for item in carried]
+        return self.readout.logits(partial(self.cut.back, *self.layer.from_map(maps, copies)), len(maps))
+
+    @cached_property
+    def probed(self) -> tuple[Tensor, list[Tensor]]:
+        return self.features(self.probe)
+
+    @cached_property
+    def passes_gradients(self) -> bool:
+        maps, carried = self.probed
+        first = maps[:1].detach().clone().requires_grad_()
+        total = self.head(first, [item[:1] for item in carried]).sum()
+        return total.requires_grad and torch.autograd.grad(total, first, allow_unused=True)[0] is not None
 
 
 class _Tracer(fx.Tracer):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from . import default_cut
+from . import _cut_selection
 from .activations import require_finite
 from .layers import hooked, main_tensor
 from .split import SplitModel
@@ -31,7 +31,7 @@ class Seen(NamedTuple):
 def spread_layers(model: SplitModel) -> list[str]:
     """Up to four, ending at the model's cut: the last of each size of map, or blocks evenly spaced."""
     layouts, order = model.layouts, list(model.layers())
-    candidates = default_cut.candidates(model.network, layouts)[::-1]
+    candidates = _cut_selection.candidates(model.network, layouts)[::-1]
     earlier = [name for name in candidates if order.index(name) < order.index(model.layer)] + [model.layer]
     last_of_size = {layouts[name].map_shape[1:]: name for name in earlier}
     if len(last_of_size) > 2 or not model.has_tokens:
@@ -61,7 +61,7 @@ def last_layer(model: SplitModel) -> str | None:
 
 
 @torch.no_grad()
-def look(model: SplitModel, inputs: Tensor, layers: list[str], last: str | None) -> Seen:
+def forward_with_features(model: SplitModel, inputs: Tensor, layers: list[str], last: str | None) -> Seen:
     """`last` is what `last_layer` gave."""
     grids: dict[str, Tensor] = {}
     features = [torch.zeros(len(inputs), 0, device=model.device)]
@@ -90,7 +90,7 @@ class _FarEnough(Exception):
 
 @torch.no_grad()
 def _grids_alone(model: SplitModel, inputs: Tensor, layers: list[str]) -> dict[str, Tensor]:
-    """The grids of `look`, from a pass that ends at the last of them."""
+    """The grids of `forward_with_features`, from a pass that ends at the last of them."""
     grids = {}
 
     def keep(name: str, grid: Tensor) -> None:

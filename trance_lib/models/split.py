@@ -11,9 +11,8 @@ import copy
 import hashlib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +20,12 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from .._utils.messages import first_line, unknown
+from .._utils.messages import first_line
 from .._utils.torch_state import plain_torch
-from . import default_cut
+from ._cut_selection import CutSelection, agree, has_linear_head
 from ._recipe import in_words
 from .classes import Classes
-from .cuts import GraphCut, HookCut
+from .cuts import GraphCut
 from .devices import choose_device
 from .frozen import frozen_copy, require_one_input
 from .layers import Layer, list_layers
@@ -34,9 +33,6 @@ from .layouts import measure_layers
 from .preprocessing import NEEDS_TRANSFORM, Preprocessing, ReadyInputs, Transform
 from .probabilities import log_probabilities
 from .readout import Readout, find_readout
-from .replay import ReplayCut
-
-Cut = GraphCut | ReplayCut | HookCut
 
 
 class _NoInputYet(ValueError, AttributeError):
@@ -44,10 +40,33 @@ class _NoInputYet(ValueError, AttributeError):
 
 
 class SplitModel:
-    """A frozen copy of a network in evaluation mode, cut at `layer`. The network handed in is never touched.
+    """A frozen copy of a network in evaluation mode, cut at one layer. `load_model` makes it.
 
     With no transform it takes tensors alone, and is cut when the first of them shows the size of its input.
-    `notes` has what was said in warnings as it loaded.
+
+    Parameters
+    ----------
+    network, transform, layer, device, output
+        As for `load_model`. The network is never touched.
+    classes : Classes, optional
+    name : str, optional
+        What `load_model` needs to build it again.
+
+    Attributes
+    ----------
+    layer : str
+        Where it is cut.
+    network : torch.nn.Module
+        The copy.
+    preprocess : callable
+        From a PIL image to one input.
+    notes : list of str
+        What was said in warnings as it loaded.
+
+    Examples
+    --------
+    >>> model.layer, model.map_shape
+    ('layer4', (512, 3, 3))
     """
 
     @plain_torch()
@@ -88,7 +107,20 @@ class SplitModel:
 
     @plain_torch()
     def expect(self, read_example: Callable[[], Tensor | Image.Image]) -> None:
-        """Make ready for images like this one. Only a model that has no transform and has seen none reads it."""
+        """Cut a model that has no transform, and has seen no input yet. Any other stays as it is.
+
+        Parameters
+        ----------
+        read_example : callable
+            It gives one input.
+
+        Examples
+        --------
+        >>> bare = tl.load_model(model.network)
+        >>> bare.expect(lambda: model.preprocess(images[0]))
+        >>> bare.map_shape
+        (512, 3, 3)
+        """
         if not self._is_cut:
             example = read_example()
             if not isinstance(example, Tensor):
@@ -131,19 +163,61 @@ class SplitModel:
         return digest.hexdigest()
 
     def layers(self) -> dict[str, tuple[int, ...]]:
-        """The layers that give a feature map, in order, each with its channels, height and width."""
+        """The layers that give a feature map, in order.
+
+        Returns
+        -------
+        dict
+            From each name to its channels, height and width.
+
+        Examples
+        --------
+        >>> model.layers()["layer2"]
+        (128, 12, 12)
+        """
         return {name: layer.map_shape for name, layer in self._layers.items() if layer.is_spatial}
 
     @plain_torch()
     def at(self, layer: str) -> SplitModel:
-        """The same network, cut elsewhere."""
+        """The same network, cut elsewhere.
+
+        Parameters
+        ----------
+        layer : str
+            One of `layers()`.
+
+        Returns
+        -------
+        SplitModel
+
+        Examples
+        --------
+        >>> model.at("layer3").map_shape
+        (256, 6, 6)
+        """
         other = self._copy()
         other.asked_layer = str(layer)
         other._cut_at(str(layer))
         return other
 
     def with_network(self, network: nn.Module, classes: Classes | None = None) -> SplitModel:
-        """A network of the same build with other weights, read and cut in the same way."""
+        """A network of the same build with other weights, read and cut in the same way.
+
+        Parameters
+        ----------
+        network : torch.nn.Module
+        classes : Classes, optional
+            If they differ.
+
+        Returns
+        -------
+        SplitModel
+
+        Examples
+        --------
+        >>> model.with_network(repair.module).class_names
+        ['upright', 'inverted']
+        """
         with warnings.catch_warnings(action="ignore"):  # they were given when this one was loaded
             classes = classes or self.classes
             other = SplitModel(network, self.preprocess, self.layer, classes, self.device, None, self.readout.output)
@@ -152,7 +226,21 @@ class SplitModel:
 
     @plain_torch()
     def as_in_format_1(self, layer: str) -> SplitModel:
-        """As such files were fitted: on the network's first output as it comes, with layouts guessed from shapes."""
+        """As such files were fitted: on the network's first output as it comes, with layouts guessed from shapes.
+
+        Parameters
+        ----------
+        layer : str
+
+        Returns
+        -------
+        SplitModel
+
+        Examples
+        --------
+        >>> model.as_in_format_1("layer4").map_shape
+        (512, 3, 3)
+        """
         other = self._copy()
         other.preprocess, other.readout, other.in_format_1 = self.preprocess.as_in_format_1(), Readout(), True
         other.probe_logits = other.logits(other.preprocess.probe)
@@ -166,17 +254,51 @@ class SplitModel:
     def folded(self) -> SplitModel:
         """For the many patches of a fit: quicker, with each batch norm folded into its convolution where it can be."""
         other = self._copy()
-        if not (isinstance(self._cut, GraphCut) and other._adopt(self._cut.folded)):
-            other._cut = self._cut
+        if isinstance(self._halves.cut, GraphCut):
+            other._halves = self._selection().checked(self.layer, self._halves.cut.folded) or self._halves
         return other
 
     def logits(self, inputs: Tensor) -> Tensor:
-        """f: the whole network."""
+        """Run the whole network, f.
+
+        Parameters
+        ----------
+        inputs : torch.Tensor
+            images x colours x height x width, preprocessed.
+
+        Returns
+        -------
+        torch.Tensor
+            images x classes.
+
+        Examples
+        --------
+        >>> inputs = model.preprocess(images[0])[None]
+        >>> model.logits(inputs).shape
+        torch.Size([1, 2])
+        """
         self.expect(lambda: inputs[0].detach().cpu())
         return self.readout.logits(lambda: self.network(self._prepared(inputs)), len(inputs))
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        """images x `classes.outcomes`. A multi-label model judges each class by itself, with a sigmoid."""
+        """By a softmax, or for a multi-label model by a sigmoid for each class.
+
+        Parameters
+        ----------
+        logits : torch.Tensor
+            images x classes.
+
+        Returns
+        -------
+        torch.Tensor
+            images x classes. A single logit gives two columns, no and yes.
+
+        Examples
+        --------
+        >>> inputs = model.preprocess(images[0])[None]
+        >>> round(model.probabilities(model.logits(inputs)).sum().item(), 3)
+        1.0
+        """
         return logits.sigmoid() if self._is_multi_label else log_probabilities(logits).exp()
 
     @property
@@ -185,34 +307,54 @@ class SplitModel:
         return len(self.classes) > 1 and (self.readout.ends_in == "sigmoid" or problem == "multi_label_classification")
 
     def features(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """E: inputs to maps and what is carried beside them."""
+        """Run the network up to the cut, E.
+
+        Parameters
+        ----------
+        inputs : torch.Tensor
+            images x colours x height x width, preprocessed.
+
+        Returns
+        -------
+        maps : torch.Tensor
+            images x channels x h x w.
+        carried : list of torch.Tensor
+            Whatever else crosses the cut, such as a skip connection.
+
+        Examples
+        --------
+        >>> inputs = model.preprocess(images[0])[None]
+        >>> model.features(inputs)[0].shape
+        torch.Size([1, 512, 3, 3])
+        """
         self.expect(lambda: inputs[0].detach().cpu())
-        output, carried = self._cut.front(self._prepared(inputs))
-        maps, tokens = self._layers[self.layer].to_map(output)
-        return maps, tokens + carried
+        return self._halves.features(inputs)
 
     def head(self, maps: Tensor, carried: Sequence[Tensor] = ()) -> Tensor:
-        """C: maps to logits."""
-        if maps.requires_grad and torch.is_grad_enabled() and not self._passes_gradients:
+        """Run the network from the cut on, C.
+
+        Parameters
+        ----------
+        maps, carried
+            As `features` gives them.
+
+        Returns
+        -------
+        torch.Tensor
+            The logits: images x classes.
+
+        Examples
+        --------
+        >>> inputs = model.preprocess(images[0])[None]
+        >>> model.head(*model.features(inputs)).shape
+        torch.Size([1, 2])
+        """
+        if maps.requires_grad and torch.is_grad_enabled() and not self._halves.passes_gradients:
             raise ValueError(
                 f"No gradient reaches layer {self.layer!r}. If forward uses no_grad or detach after it, freeze the "
                 "backbone with requires_grad_(False) instead. If the model is quantised, pass the float one."
             )
-        return self._head(maps, carried)
-
-    def _head(self, maps: Tensor, carried: Sequence[Tensor]) -> Tensor:
-        """It works on copies, since the next operation may be in place."""
-        maps = maps.to(self.device).clone(memory_format=self._memory_format)
-        copies = [item.to(self.device, copy=True) for item in carried]
-        run = partial(self._cut.back, *self._layers[self.layer].from_map(maps, copies))
-        return self.readout.logits(run, len(maps))
-
-    @cached_property
-    def _passes_gradients(self) -> bool:
-        maps, carried = self._probed
-        first = maps[:1].detach().clone().requires_grad_()
-        total = self._head(first, [item[:1] for item in carried]).sum()
-        return total.requires_grad and torch.autograd.grad(total, first, allow_unused=True)[0] is not None
+        return self._halves.head(maps, carried)
 
     def _centred(self) -> SplitModel:
         """With the same probabilities, and logits that stay as they are if a constant is added to all of this one's."""
@@ -220,6 +362,7 @@ class SplitModel:
             return self
         other = self._copy()
         other.readout = replace(self.readout, is_centred=True)
+        other._halves = replace(self._halves, readout=other.readout)
         other.probe_logits = self.probe_logits - self.probe_logits.mean(1, keepdim=True)
         return other
 
@@ -264,7 +407,7 @@ class SplitModel:
 
     def _judges_images_alone(self) -> bool:
         beside_itself = self.logits(self.preprocess.probe[[0, 0]])
-        return self._agree(beside_itself[:1], self.probe_logits[:1])
+        return agree(beside_itself[:1], self.probe_logits[:1])
 
     def _first_run(self) -> tuple[Readout, list[str]]:
         require_one_input(self.network)
@@ -289,95 +432,11 @@ class SplitModel:
         ) from failure
 
     def _cut_at(self, layer: str | None) -> None:
-        spatial = list(self.layers())
-        if not spatial:
-            raise ValueError(
-                "No layer of this model gives a feature map: concepts need a CNN or a vision transformer "
-                "that is built of modules, which torch.export's are not."
-            )
-        if layer is None:
-            return self._cut_by_default()
-        # Outermost first: those are the ones that people look for.
-        spatial.sort(key=lambda name: name.count("."))
-        if layer not in self._layers:
-            raise ValueError(unknown("layer", layer, spatial))
-        if layer not in spatial:
-            raise ValueError(f"Layer {layer!r} is flat, with no positions to map. Choose from: {', '.join(spatial)}.")
-        if not self._try_cut(layer):
-            self._cut_by_default()
-            raise ValueError(f"The logits do not depend on the map of layer {layer!r}: cut at {self.layer!r}.")
-
-    def _cut_by_default(self) -> None:
-        """At the last map that matters and that little goes round; failing that, at the last that matters."""
-        last_that_matters = None
-        for name in default_cut.candidates(self.network, self._layers):
-            if self._try_cut(name):
-                if self._share_going_round() <= default_cut.LITTLE:
-                    return
-                last_that_matters = last_that_matters or name
-        if last_that_matters is None:
-            raise ValueError("The logits depend on none of the model's feature maps: check its weights.")
-        self._try_cut(last_that_matters)
-        self._note(
-            f"Other branches go round every layer, so the concepts of {self.layer!r} explain only part of a logit."
-        )
-
-    def _try_cut(self, name: str) -> bool:
-        """Cut at a layer, check that the halves give the network's logits, and say whether the map matters."""
-        self.layer, layer, probe = name, self._layers[name], self._prepared(self.preprocess.probe)
-
-        def agree(run: Callable[[], Any]) -> bool:
-            return self._agree(self.readout.logits(run, len(probe)), self.probe_logits)
-
-        ways: list[Callable[[], Cut]] = [
-            partial(GraphCut, self.network, layer),
-            partial(ReplayCut, self.network, layer, probe, agree),
-            partial(HookCut, self.network, layer),
-        ]
-        if not any(map(self._adopt, ways)):
-            raise ValueError(f"Cut at {name!r}, the model does not give its own logits: is it random in eval mode?")
-        maps, carried = self._probed
+        self._halves = self._selection().at(layer, self._note)
+        maps, carried = self._halves.probed
+        self.layer, self.head_is_linear = self._halves.name, has_linear_head(self._halves)
         self.bytes_an_image = sum(item[0].nbytes for item in [maps, *carried])
-        noise = torch.randn(maps.shape, generator=torch.Generator().manual_seed(0)).to(self.device)
-        shaken = maps + 3 * (maps.std() + 1) * noise
-        self.head_is_linear = not carried and self._pools_then_is_affine(maps, shaken)
-        return not torch.equal(self.head(shaken, carried), self.head(maps, carried))
 
-    def _adopt(self, make: Callable[[], Cut]) -> bool:
-        try:
-            self._cut = make()
-            vars(self).pop("_passes_gradients", None)
-            self._probed = maps, carried = self.features(self.preprocess.probe)
-            per_image = all(isinstance(item, Tensor) and len(item) == len(maps) for item in carried)
-            return per_image and self._agree(self.head(maps, carried), self.probe_logits)
-        except torch.OutOfMemoryError:
-            raise
-        except Exception:  # the user's code meets proxies or stand-ins, and can fail in any way
-            return False
-
-    def _share_going_round(self) -> float:
-        """The size of what is carried and matters, against the map's. The layer's own extra tokens do not count."""
-        (maps, carried), size = self._probed, 0
-        for i in range(int(self.has_tokens), len(carried)):
-            spoilt = [*carried[:i], carried[i] * torch.nan, *carried[i + 1 :]]
-            with suppress(Exception):
-                if self._agree(self.head(maps, spoilt), self.probe_logits):
-                    continue
-            size += carried[i].numel()
-        return size / maps.numel()
-
-    def _pools_then_is_affine(self, maps: Tensor, other: Tensor) -> bool:
-        """Whether the head is an average over positions and then one affine map, as a ResNet's is."""
-        first, second = (tensor.mean((2, 3), keepdim=True) for tensor in (maps, other))
-        with suppress(RuntimeError, ValueError, IndexError):
-            # An affine head would give this for 3·second − 4·first, a point that any ReLU would bend.
-            affine = 3 * self.head(second) - 4 * self.head(first) + 2 * self.head(torch.zeros_like(first))
-            return self._agree(self.head(second), self.head(other)) and self._agree(
-                self.head(3 * second - 4 * first), affine
-            )
-        return False
-
-    def _agree(self, actual: Tensor, expected: Tensor) -> bool:
-        tolerance = 1e-2 if self.device.type == "cuda" else 1e-4  # cuDNN rounds to TF32
-        limit = tolerance * expected.abs().max()
-        return actual.shape == expected.shape and bool((actual - expected).abs().max() <= limit)
+    def _selection(self) -> CutSelection:
+        probe = self._prepared(self.preprocess.probe)
+        return CutSelection(self.network, self._layers, self.readout, probe, self._memory_format, self.probe_logits)

@@ -48,7 +48,7 @@ def load_model(
     model : str, path or torch.nn.Module
         A timm name, "torchvision:NAME/WEIGHTS", a Hugging Face id, a folder of transformers, peft or timm, or a module.
     layer : str, optional
-        Where to cut; by default at the last feature map that the logits depend on and that little goes round.
+        Where to cut; by default at the last feature map that the logits depend on and that few paths bypass.
     transform : callable, optional
         From a PIL image to a float tensor. Named models bring their own. A module without one takes tensors.
     class_names : list or mapping, optional
@@ -75,7 +75,7 @@ def load_model(
 
     Examples
     --------
-    >>> load_model("resnet18.a1_in1k", preprocessing={"size": 128})
+    >>> tl.load_model("resnet18.a1_in1k", preprocessing={"size": 128})
     SplitModel(resnet18.a1_in1k, cut at layer4: 512 x 4 x 4)
     """
     device, settings, notes = choose_device(device), checked_settings(preprocessing), list[str]()

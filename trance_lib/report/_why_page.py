@@ -3,7 +3,11 @@
 import math
 from typing import Any
 
+import pandas as pd
+from PIL import Image
+
 from ..concepts._trace import Traced
+from ..models import SplitModel
 from ..views._traces import close_ups_of
 from ..views.close_ups import _spotlit
 from .rendering import render
@@ -11,9 +15,10 @@ from .rendering import render
 NO_CHANGE = 0.05  # in the margin
 
 
-def why_page(trace: Any, name: str, left_out: list[str]) -> str:
-    """`name` is the picture's."""
-    traced, (hidden, edited) = trace._traced, trace._hiding
+def why_page(
+    model: SplitModel, traced: Traced, hidden: pd.DataFrame, edited: list[Image.Image], name: str, left_out: list[str]
+) -> str:
+    """`hidden` and `edited` are the results and the pictures with each part painted out. `name` is the picture's."""
     nodes = {node.key: node for layer in traced.layers for node in layer}
     causes = {key: [(nodes[edge.source], edge.weight) for edge in traced.edges if edge.target == key] for key in nodes}
     parts = [
@@ -22,7 +27,7 @@ def why_page(trace: Any, name: str, left_out: list[str]) -> str:
     ]
     drawing = {"close_ups_of": close_ups_of, "spotlit": _spotlit, "exp": math.exp}
     values = {"name": name, "traced": traced, "parts": parts, "causes": causes, "left_out": left_out}
-    return render("why.html", model=trace._model, opening=opening(traced), **values, **drawing)
+    return render("why.html", model=model, opening=opening(traced), **values, **drawing)
 
 
 def opening(traced: Traced) -> str:

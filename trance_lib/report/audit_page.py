@@ -6,8 +6,9 @@ import os
 import shlex
 import subprocess
 import sys
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ import pandas as pd
 from ..auditing._findings import SOURCE, Concerned, Finding, how_much_was_tested
 from ..auditing._groups import weakest_as_text
 from ..auditing._scan import Scan as Scan
+from ..auditing.comparison import Comparison
 from ..auditing.hints import in_words
 from ..auditing.mistakes import Mistake
 from ..auditing.pixel_tests import RELIED_ON
@@ -23,19 +25,43 @@ from ..auditing.suspects import BACKGROUND, LOOK, MARK, Suspect
 from ..auditing.tables import image_table
 from ..concepts.prototypes import Gallery
 from ..images.decoding import unpacked
-from ..storage.audit_file import without_names
+from ..models import SplitModel
+from ..storage.audit_file import SavedAudit, without_names
 from ..views.audits import EDITS, suspect_name
 from ..views.close_ups import CLOSE_UP, tiles
 from ._image_lists import MOST_THUMBNAILS as MOST_THUMBNAILS
 from ._image_lists import image_lists
 from .rendering import data_uri, render
 
-if TYPE_CHECKING:
-    from ..auditing.comparison import Comparison
-
 MOST_ATTENTION, MOST_COLUMNS, MOST_GROUPS = 6, 20, 300
 ROOMY, MOST_PICTURED = 120, 1000  # up to so many suspects each has five large close-ups, and then three small ones
 SELDOM_RIGHT = 0.7
+
+
+@dataclass(frozen=True)
+class _Results:
+    """What the page shows, under the names that `Audit` has for it."""
+
+    model: SplitModel
+    seed: int
+    budget: int
+    least_effect: float
+    records: SavedAudit
+    readings: Scan
+    findings: pd.DataFrame
+    suspects: pd.DataFrame
+    shares: pd.DataFrame
+    groups: pd.DataFrame
+    mistakes: pd.DataFrame
+    left_out: list[str]
+    _findings: list[Finding]
+    _galleries: list[Gallery]
+    _checked: str
+    _doubt: str
+
+    @classmethod
+    def of(cls, audit: object) -> _Results:
+        return cls(*(getattr(audit, each.name) for each in fields(cls)))
 
 
 class Card(NamedTuple):
@@ -52,7 +78,7 @@ class Card(NamedTuple):
 
 
 def audit_page(
-    audit: Any,
+    audit: _Results,
     leading: list[Suspect],
     audit_file: str | os.PathLike[str] | None,
     comparison: Comparison | None,
@@ -108,7 +134,7 @@ def audit_page(
     )
 
 
-def _commands(audit: Any, audit_file: str | os.PathLike[str] | None, with_paths: bool) -> dict[str, Any]:
+def _commands(audit: _Results, audit_file: str | os.PathLike[str] | None, with_paths: bool) -> dict[str, Any]:
     """They run as they are pasted, whether or not the environment is activated. The script adds the rest."""
     if audit_file is None:
         return {"command": None, "why": None}
@@ -175,7 +201,7 @@ def _thumbnails(readings: Scan, among: np.ndarray, count: int, side: int) -> lis
     return [data_uri(readings.thumbnail(image), min(side, 112)) for image in images]
 
 
-def _opening(audit: Any) -> str:
+def _opening(audit: _Results) -> str:
     """The findings, for a terminal."""
     findings = audit.findings
     lines = [

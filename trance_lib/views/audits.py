@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,19 @@ from .lettering import wrapped
 from .pictures import grid
 from .style import AGAINST, BLUE, FOR, GREY, LIGHT, WIDTH, blank, panels, styled
 
-if TYPE_CHECKING:
-    from ..auditing.pixel_tests import PixelTest
-
 EDITS = {
     "hide": ("as it is", "without the suspect", "its control"),
     "paste": ("as it is", "with the suspect", "with a control"),
 }
+
+
+class _Tested(Protocol):
+    """The two changes of a `PixelTest`."""
+
+    @property
+    def hide(self) -> Any: ...
+    @property
+    def paste(self) -> Any: ...
 
 
 def suspect_name(number: int, gallery: Gallery) -> str:
@@ -76,7 +82,7 @@ def overview(shares: pd.DataFrame, galleries: Sequence[Gallery]) -> Figure:
 
 
 @styled
-def pixel_test(row: pd.Series, test: PixelTest | None, least_effect: float) -> Figure:
+def pixel_test(row: pd.Series, test: _Tested | None, least_effect: float) -> Figure:
     """A row for each edit: one typical image, and the effect over all of them."""
     changes = {edit: change for edit in EDITS if (change := getattr(test, edit, None))}
     if not changes:

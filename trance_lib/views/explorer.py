@@ -6,7 +6,7 @@ import io
 from collections.abc import Callable
 from functools import partial
 from html import escape
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import ipywidgets as widgets
 import numpy as np
@@ -14,6 +14,7 @@ from torch import Tensor
 
 from .._utils.listeners import listen
 from .._utils.messages import telling_names
+from ..concepts._explained import Explained, FittedExplainer
 from ..images import ImageSet, load_images, open_image
 from ..models.activations import Activations, Images, extract
 from .close_ups import BESSEL, CLOSE_UP, gallery_tiles, in_image
@@ -21,10 +22,6 @@ from .pictures import as_jpeg
 from .saving import SaveBar, file_name_for
 from .style import AGAINST, FOR
 from .upload import MAX_UPLOAD_BYTES, Upload
-
-if TYPE_CHECKING:
-    from ..explainer import Explainer
-    from ..explanation import Explanation
 
 _WRAPPING = {"flex_flow": "row wrap", "align_items": "flex-start"}
 _LEGENDS = {
@@ -37,13 +34,13 @@ _LEGENDS = {
 class _Seen(NamedTuple):
     image: Activations
     codes: Tensor
-    result: Explanation
+    result: Explained
 
 
 class Explorer(widgets.VBox):
     """The network runs once for each image chosen. A switch runs only the head."""
 
-    def __init__(self, explainer: Explainer, images: Images | None = None) -> None:
+    def __init__(self, explainer: FittedExplainer, images: Images | None = None) -> None:
         self.explainer, self.switched_off = explainer, set[int]()
         self._sources = _sources(images)
         self._seen: dict[int, _Seen] = {}
@@ -143,7 +140,7 @@ class Explorer(widgets.VBox):
             widget.unobserve_all()
             widget.close()
 
-    def _row(self, result: Explanation, concept: int, view: str, sharp: np.ndarray | None) -> widgets.Widget:
+    def _row(self, result: Explained, concept: int, view: str, sharp: np.ndarray | None) -> widgets.Widget:
         gallery, value = result.galleries[concept], result.contributions[concept]
         on, narrow = concept not in self.switched_off, {"width": "170px"}
         switch = widgets.Checkbox(on, description=f"concept {concept}", indent=False, layout=narrow)
