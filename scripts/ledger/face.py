@@ -3,7 +3,7 @@
 from trance_lib.experiments.published import backbone, printed
 
 from .claims import NO, YES, Claim, in_parts, on_lead, on_smallness
-from .results import A1, Interval, is_measured, over_classes, table
+from .results import Interval, over_classes, table
 from .tables import markdown
 
 SCORES = {
@@ -11,13 +11,12 @@ SCORES = {
     "c_del": ("C-Del", "Removing its first few concepts destroys the prediction soonest."),
     "c_gini": ("C-Gini", "Its importance lies in the fewest concepts."),
 }
-STUDY = "paper-networks" if is_measured("face") else A1
 NEGLIGIBLE = 0.005  # of a score from 0 to 1
 
 
 def face_claims() -> list[Claim]:
-    ours = table("face", STUDY).set_index(["method", "model", "class"]).sort_index()
-    sweep = table("kl_sweep", STUDY).set_index(["kl_weight", "model", "class"])
+    ours = table("face").set_index(["method", "model", "class"]).sort_index()
+    sweep = table("kl_sweep").set_index(["kl_weight", "model", "class"])
     paper = printed("face_table").query("dataset == 'ImageNet'").groupby("method").mean(numeric_only=True)
     face, claims = ours.loc["FACE"], []
     for score, (name, plainly) in SCORES.items():
@@ -98,7 +97,7 @@ def gained(gains: dict[str, Interval]) -> str:
 
 
 def beside_the_slides() -> str:
-    ours, rows = table("face", STUDY).groupby(["model", "method"])[list(SCORES)].mean(), []
+    ours, rows = table("face").groupby(["model", "method"])[list(SCORES)].mean(), []
     paper = printed("face_table").query("dataset == 'ImageNet'").set_index(["backbone", "method"])
     for model, method in ours.index[ours.index.isin(["ICE", "CRAFT", "FACE", "mean plus noise"], "method")]:
         said = paper.reindex([(backbone(model), method)]).iloc[0]
@@ -108,7 +107,7 @@ def beside_the_slides() -> str:
 
 
 def over_craft() -> str:
-    means = table("face", STUDY).groupby(["method", "class"])[list(SCORES)].mean()
+    means = table("face").groupby(["method", "class"])[list(SCORES)].mean()
     rows = [
         (name, *(f"{lead:+z.3f}" for lead in leads))
         for name, leads in (means.loc["FACE"] - means.loc["CRAFT"]).iterrows()
@@ -119,7 +118,7 @@ def over_craft() -> str:
 def sweep() -> str:
     columns = {"fidelity": "Fidelity", "kl": "Held-out KL", "recovered_accuracy": "Recovered accuracy"}
     columns |= {score: name for score, (name, _) in SCORES.items()}
-    means = table("kl_sweep", STUDY).groupby("kl_weight")[list(columns)].mean()
+    means = table("kl_sweep").groupby("kl_weight")[list(columns)].mean()
     return markdown(
         ["λ", *columns.values()], [(f"{weight:g}", *(f"{v:.3f}" for v in row)) for weight, row in means.iterrows()]
     )

@@ -65,16 +65,7 @@ def table_four() -> str:
     def cell(row: pd.Series) -> str:
         return f"{float(row.our_contrasting):.0f} *({row.printed_contrasting})*; {float(row.our_faith_uncentred):.1f} *({row.printed_faith:.1f})*"
 
-    rows = [
-        (
-            name,
-            *(
-                cell(both.loc[name, network]) if (name, network) in both.index else "not measured"
-                for network in TABLE_IV
-            ),
-        )
-        for name in both.index.unique("class")
-    ]
+    rows = [(name, *(cell(both.loc[name, network]) for network in TABLE_IV)) for name in both.index.unique("class")]
     return markdown(["Contrasting; Faith, uncentred", *TABLE_IV.values()], rows)
 
 

@@ -15,7 +15,7 @@ from trance_lib.metrics import faith
 ROOT = Path(__file__).resolve().parents[2]
 RESULTS = ROOT / "results"
 R50, INCEPTION = "resnet50.tv_in1k", "inception_v3.tv_in1k"
-NAMES = {R50: "ResNet-50", INCEPTION: "InceptionV3"}
+NETWORKS = {R50: "ResNet-50", INCEPTION: "InceptionV3"}
 PRINTED = {R50: "trance_table2", INCEPTION: "trance_table3"}
 A1_R18, A1_R50, A1 = "resnet18.a1_in1k", "resnet50.a1_in1k", "five-classes"
 UNCENTRED, OURS = "uncentred", "ours"  # the two readings of Coherence
@@ -47,13 +47,6 @@ class Estimate:
 @cache
 def table(name: str, study: str = "paper-networks") -> pd.DataFrame:
     return pd.read_csv(RESULTS / study / f"{name}.csv")
-
-
-def is_measured(name: str) -> bool:
-    return (RESULTS / "paper-networks" / f"{name}.csv").exists()
-
-
-NETWORKS = {model: name for model, name in NAMES.items() if model in set(table("attribution").model)}
 
 
 def uncentred_faith(reference: np.ndarray, predicted: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ from .claims import (
     on_value,
     per_network,
 )
-from .results import NETWORKS, OURS, PRINTED, R50, Estimate, Interval, estimate, interval, is_measured, points, table
+from .results import NETWORKS, OURS, PRINTED, R50, Estimate, Interval, estimate, interval, points, table
 
 RIVALS = {"ice-nmf": ("NMF", "ice-nmf"), "ice-pca": ("PCA", "ice-pca"), "ice-kmeans": ("ACE", "ace")}
 PAIRED = "paired, on the same images"
@@ -33,9 +33,7 @@ REPEATED = 0.9  # the correlation from which two concepts' maps are taken for on
 
 def printed_means(column: str) -> pd.DataFrame:
     """methods x networks"""
-    return pd.DataFrame(
-        {model: printed(name).groupby("method")[column].mean() for model, name in PRINTED.items() if model in NETWORKS}
-    )
+    return pd.DataFrame({model: printed(name).groupby("method")[column].mean() for model, name in PRINTED.items()})
 
 
 def better_craft(model: str) -> str:
@@ -255,7 +253,7 @@ def other_claims() -> list[Claim]:
             in_parts({"": YES if literal.fidelity_low["as printed"] > literal.fidelity["constant mean"] else NO})
             + " under our reading of the loss, whose weights the paper leaves open",
         ),
-        *([overlap_claim()] if is_measured("shared") else []),
+        overlap_claim(),
         Claim(
             "Bessel maps are clearer and avoid duplicates",
             "A reader understands them better than masks.",
