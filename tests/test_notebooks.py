@@ -2,6 +2,7 @@
 
 import json
 import re
+from fnmatch import fnmatch
 
 import nbformat
 import pytest
@@ -37,7 +38,7 @@ def test_it_has_the_common_parameters_and_its_links_lead_somewhere(path):
 
 
 @pytest.mark.parametrize(
-    "name", ["quick", "smoke", "paper", "five-classes", "paper-networks", "audit", "audit-innocent"]
+    "name", ["quick", "smoke", "paper", "five-classes", "paper-networks", "audit", "audit-innocent", "audit-check"]
 )
 def test_the_bundled_profiles_fit_the_notebooks(name):
     profile = load_profile(name)
@@ -71,3 +72,30 @@ def test_other_parameters_keep_the_default_figures_and_are_not_compared(tmp_path
     assert outputs.out.parent == tmp_path / "other" and capsys.readouterr().out
     stored.expect(0.01, faith=0), stored.expect(0.01, coherence=0)
     assert capsys.readouterr().out == "Not compared with the stored run, which has other values of: target.\n"
+
+
+def test_a_claim_is_asserted_of_the_default_run_and_only_mentioned_of_another(capsys):
+    usual = defaults(bundled.NOTEBOOKS / "00_start_here.ipynb")
+    with pytest.raises(AssertionError, match="does not show: it rains.$"):
+        StoredRun("00_start_here", usual).claims({"it is day": True, "it rains": False})
+    StoredRun("00_start_here", usual | {"seed": 1}).claims({"it is day": True, "it rains": False})
+    assert capsys.readouterr().out == "With these parameters, this is not so: it rains.\n"
+
+
+@each_notebook
+def test_the_first_notebook_lists_what_it_writes(path):
+    index = "".join(cell.source for cell in nbformat.read(all_notebooks()[0], 4).cells)
+    (row,) = re.findall(rf"^\| \[?{path.stem[:2]}\b.*", index, re.MULTILINE)
+    code = "\n".join(cell.source for cell in nbformat.read(path, 4).cells)
+    written = re.findall(r'outputs\.(?:figure|table|save)\(\s*"(\w+)"', code)
+    listed = re.findall(r"`([\w*]+)`", row)
+    assert written and [name for name in written if not any(fnmatch(name, each) for each in listed)] == []
+
+
+@each_notebook
+def test_a_link_to_a_section_has_the_case_that_jupyterlab_gives_its_heading(path):
+    text = "\n".join(cell.source for cell in nbformat.read(path, 4).cells)
+    for file, section in re.findall(r"\]\(([\w./-]*)#([^)]+)\)", text):
+        target = path.parent / file if file else path
+        headings = re.findall(r'^\s*"?#+ (.+?)(?:\\n)?"?,?$', target.read_text(encoding="utf-8"), re.MULTILINE)
+        assert section in [heading.replace(" ", "-") for heading in headings]

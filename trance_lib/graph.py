@@ -29,7 +29,7 @@ from .methods import as_method
 from .models import Activations, SplitModel
 from .models.activations import Images, as_set, read_batches
 from .models.depths import _whole_maps, spread_layers
-from .reducers import Sparse
+from .reducers import Reducer, Sparse
 from .reducers.base import checked_count
 from .storage._graph_file import read_graph, write_graph
 
@@ -148,6 +148,22 @@ class ConceptGraph:
             raise ValueError("target and versus are the same class: name another rival.")
         (((photo,), (inputs,)),) = read_batches(self.model, images, None, None)
         return Trace(Tracer(self.model, dictionaries, photo, inputs).trace(first, second), self.model, inputs)
+
+    @property
+    def reducers(self) -> dict[str, Reducer]:
+        """Each layer's fitted reducer, from the earliest layer on.
+
+        Returns
+        -------
+        dict of str to Reducer
+            Its `encode` turns rows of activations (positions x channels) into codes (positions x concepts).
+
+        Examples
+        --------
+        >>> list(graph.reducers)
+        ['layer2', 'layer3', 'layer4']
+        """
+        return {layer: concepts.reducer for layer, concepts in self._fitted.items()}
 
     def name_concept(self, layer: str, concept: Concept, name: str) -> None:
         """Give a concept a name, which shows in every trace and is saved.

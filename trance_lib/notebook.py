@@ -128,6 +128,14 @@ class StoredRun:
         if self._is_storing:
             write_atomically(self._file, json.dumps(self._stored, indent=1).encode() + b"\n")
 
+    def claims(self, statements: dict[str, Any]) -> None:
+        """Assert what the text says of the default run. With other parameters, say which statements no longer hold."""
+        untrue = "; ".join(statement for statement, holds in statements.items() if not holds)
+        if untrue and self.changed:
+            print(f"With these parameters, this is not so: {untrue}.")
+        elif untrue and not os.environ.get("TRANCE_STORED_RUN"):  # the text does not speak of a smaller stored run
+            raise AssertionError(f"The text says what this run does not show: {untrue}.")
+
     def _fault(self, name: str, measured: np.ndarray, tolerance: float) -> str:
         known, slack = np.asarray(self._stored.get(name, np.nan)), TF32_ERROR * torch.cuda.is_available()
         if known.shape != measured.shape:

@@ -7,9 +7,10 @@ notebooks:
   06_sota_comparison:  # the caps on its slow methods
     segment_images: 3
     patch_images: 10
-    attribution_images: 20
+    attribution_images: 24
     samples: 16
     superpixels: 9
     steps: 4
     deletion_images: 8
     shortcut_images: 20
+  13_why_that_answer: {target: church}  # what its one photograph shows

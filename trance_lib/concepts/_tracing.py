@@ -73,7 +73,7 @@ class Pass:
 
     def shape(self, layer: str) -> tuple[int, ...]:
         """The height and width of its map."""
-        return self._layouts[layer].map_shape[1:]
+        return tuple(self._as_map(layer, self._outputs[layer]).shape[2:])
 
     @torch.enable_grad()
     def slopes(self, value: Tensor, layers: list[str]) -> dict[str, Tensor]:
