@@ -1,10 +1,11 @@
 PYTHON ?= python3
+JOBS ?= 2
 BIN := .venv/bin
 READY := .venv/.installed
 PEERS := .venv/peers
 NBVAL := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --nbval --nbval-current-env
 
-.PHONY: setup figures test lint lab notebooks gallery guards ledger bench scale audit-speed
+.PHONY: setup quick docs figures test lint lab notebooks gallery guards ledger bench scale audit-speed
 
 setup: $(READY)
 
@@ -14,8 +15,14 @@ $(READY): pyproject.toml
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
+quick: $(READY)
+	$(BIN)/trance why data/monuments/reims-cathedral.webp --versus church --examples data/monuments
+
 figures: $(READY)
-	$(BIN)/trance reproduce --out figures
+	$(BIN)/trance reproduce --out figures --jobs $(JOBS)
+
+docs: $(READY)
+	$(BIN)/sphinx-build -q -W --keep-going -c docs/site -d .venv/doctrees . site
 
 # Two workers of one thread each finish sooner than one of two. loadfile keeps a notebook's cells in one kernel.
 test: $(READY)
@@ -27,7 +34,8 @@ lint: $(READY)
 	$(BIN)/mypy
 
 lab: $(READY)
-	GOMP_SPINCOUNT=2000 KMP_BLOCKTIME=0 OPENBLAS_THREAD_TIMEOUT=14 $(BIN)/jupyter lab notebooks/00_start_here.ipynb --ServerApp.root_dir=.
+	GOMP_SPINCOUNT=2000 KMP_BLOCKTIME=0 OPENBLAS_THREAD_TIMEOUT=14 JUPYTER_CONFIG_PATH=$(CURDIR)/binder \
+		$(BIN)/jupyter lab notebooks/00_start_here.ipynb --ServerApp.root_dir=.
 
 # The ledger cites two of their tables, of which a run with ONLY may write neither.
 notebooks: $(READY)

@@ -46,6 +46,7 @@ def jupyter_lab(folder, code):
         "--LabApp.extension_manager=readonly",
     ]
     homes = {name: str(folder / ".jupyter") for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR")}
+    homes["JUPYTER_CONFIG_PATH"] = str(Path(__file__).parents[1] / "binder")  # as `make lab` and Binder start it
     environment = os.environ | homes | {"PYTHONPATH": str(Path(__file__).parent), "TRANCE_QUIET": ""}
     with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=folder, env=environment) as server:
         try:

@@ -40,7 +40,8 @@ def real(name: str) -> dict:
 
 
 def targets() -> str:
-    cells, tuned, innocent = audited(), cured(), table("unmoved", "audit-innocent").query("unmoved")
+    cells, tuned = audited(), cured()
+    innocent = pd.concat(table("unmoved", study) for study in ("audit-innocent", "audit-check")).query("unmoved")
     local, clean = cells.query("kind == 'local'"), table("clean", "audit-real")
     outlined = (local.covered >= COVERED) & (local.area <= 3 * local.true_area + 0.05)
     repairs = pd.concat(
@@ -171,3 +172,48 @@ def real_repairs() -> str:
             scores = [f"{result['accuracy'][m][group]:.2f}" if m in result["accuracy"] else "" for m in methods]
             rows.append((group, str(result["images"][group]), *scores))
     return markdown(["Test group", "Images", "As trained", "`head`", "`tune`"], rows)
+
+
+def checks() -> str:
+    cells, rows = table("checked", "audit-check"), []
+    for name, title in ("biased", "Trained with the shortcut"), ("clean", "Trained without"):
+        is_moved = cells[f"moved_{name}"].abs() >= MOVES
+        for words, own in (f"by {MOVES} or more", cells[is_moved]), ("by less", cells[~is_moved]):
+            failed, undecided = ~own[f"passed_{name}"], own[f"results_{name}"].fillna("").str.contains("undecided")
+            counts = len(own), failed.sum(), (undecided & ~failed).sum(), (~undecided & ~failed).sum()
+            rows.append((title, words, *map(str, counts)))
+    return markdown(["Model", "Truly moved", "Models", "Failed", "Undecided, and so passed", "Passed"], rows)
+
+
+def leaks() -> str:
+    found = table("data-faults", "").query("method.isna()").pivot(index="set", columns="trial", values=["found", "images"])
+    kinds, titles = ["recompressed", "halved", "cropped"], REAL | {"images": "ImageNet classes"}
+    rows = [
+        (
+            titles[name],
+            *(f"{row['found', kind]:.0f} of {row['images', kind]:.0f}" for kind in kinds),
+            "{:.0f} among {:.0f}".format(*row.xs("pairs in the set as it is", level=1)),
+        )
+        for name, row in found.iterrows()
+    ]
+    return markdown(["Set", *map(str.capitalize, kinds), "Pairs in the set as it is"], rows)
+
+
+def labels() -> str:
+    counts = ["planted", "accused", "found", "finding"]
+    sums = table("data-faults", "").dropna(subset="method").astype(dict.fromkeys(counts, int))
+    sums = sums.groupby(["trial", "method"], sort=False)[counts].sum().reset_index()
+    sums["f1"] = np.where(sums.planted, 2 * sums.found / (sums.planted + sums.accused), -sums.accused)
+    sums["method"] = sums.method.str.partition(",")[0]
+    best = sums.sort_values("f1").drop_duplicates(["trial", "method"], keep="last").sort_index()
+    rows = [
+        (
+            row.trial,
+            row.method,
+            str(row.accused),
+            *((f"{row.found / row.accused:.2f}", f"{row.found / row.planted:.2f}") if row.planted else ("", "")),
+            f"{row.finding} of 20",
+        )
+        for row in best.itertuples()
+    ]
+    return markdown(["Labels", "Method", "Accused", "Precision", "Recall", "Sets with a finding"], rows)

@@ -2,7 +2,7 @@
 
 import re
 
-from . import audit, face, printed, reading, tables, trance
+from . import audit, face, printed, reading, tables, tracing, trance
 from .claims import under_both
 from .results import ROOT
 
@@ -37,11 +37,15 @@ BLOCKS = {
     "audit-clean": audit.clean_alarms,
     "audit-cells": audit.fine_tuned_cells,
     "audit-remedies": audit.remedies,
+    "audit-check": audit.checks,
+    "leaks": audit.leaks,
+    "labels": audit.labels,
+    "tracing": tracing.targets,
     "audit-real": audit.real_findings,
     "audit-real-repairs": audit.real_repairs,
 }
 PAGES = [
-    *(ROOT / "docs" / f"{name}.md" for name in ("reproduction", "comparisons", "audit", "audit-benchmark")),
+    *(ROOT / "docs" / f"{name}.md" for name in ("reproduction", "comparisons", "why", "audit-benchmark")),
     ROOT / "README.md",
 ]
 

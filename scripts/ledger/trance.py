@@ -194,7 +194,7 @@ def rate_claims(reading: str) -> list[Claim]:
             "Faithfulness follows the class's true-positive rate (Section V-D)",
             "Classes that the network gets right more often are explained better.",
             "no figure",
-            f"rank correlation {rho:+.2f} over {rates.index.levshape[1]} classes in {len(rates)} cells, p = {p_value:.2f}",
+            f"rank correlation {rho:+.2f} over {rates.index.get_level_values('class').nunique()} classes in {len(rates)} cells, p = {p_value:.2f}",
             f"constant mean: {constant_rho:+.2f}",
             in_parts({"": (YES if rho > 0 else NO) if p_value < 0.05 else UNCLEAR}),
         )

@@ -181,6 +181,9 @@ def traces(model, graph, held):
             weights = tracer.through(before, tracer.run.follow(last, probe, [before])[1][before])[present]
             lost = [float(((tracer.run.rows(last) - rows) * probe.weights).sum()) for rows in after]
             yield "correlation of edges with removal", "", stats.pearsonr(weights, lost)[0]
+            strong = probe.weights.any(1)
+            left = [float(graph.reducers[last].encode(rows)[strong, concept].sum()) for rows in after]
+            yield "correlation of edges with removal, encoded anew", "", -stats.pearsonr(weights, left)[0]
     yield (
         "forward passes: a trace",
         "",

@@ -1,0 +1,49 @@
+"""The site: the README, the stored notebooks, the manual and the docstrings. `make docs` builds it."""
+
+import json
+import re
+from pathlib import Path
+
+from sphinx.application import Sphinx
+
+project, copyright, root_doc = "trance-lib", "the trance-lib contributors", "README"
+include_patterns = ["README.md", "docs/*.md", "notebooks/*.ipynb", "figures/README.md"]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx-mathjax-offline"]
+myst_enable_extensions, myst_heading_anchors, nb_execution_mode = ["dollarmath"], 3, "off"
+autodoc_default_options = {"members": True, "inherited-members": "object,Sequence", "member-order": "bysource"}
+autodoc_typehints, napoleon_use_ivar, add_module_names = "none", True, False
+html_theme, html_title, html_static_path, html_css_files = "furo", project, ["static"], ["site.css"]
+html_copy_source = False
+
+CONTENTS = {
+    "The series": ["notebooks/*"],
+    "Your model": [f"docs/{name}" for name in ("inputs", "audit", "why", "own-model", "library", "api")],
+    "Results": ["docs/reproduction", "figures/README", "docs/comparisons", "docs/audit-benchmark", "docs/performance"],
+    "Look-up": [f"docs/{name}" for name in ("glossary", "methods", "audit-methods", "running", "file-format")],
+    "The code": ["docs/tour", "docs/developing"],
+}
+WIDGET = "Run this cell to use the widget."
+
+
+def _for_the_site(_app: Sphinx, name: str, source: list[str]) -> None:
+    if name == root_doc:
+        for caption, pages in CONTENTS.items():
+            source[0] += "\n".join(["\n```{toctree}", ":hidden:", ":glob:", f":caption: {caption}", *pages, "```\n"])
+    elif name.startswith("notebooks/"):
+        # JupyterLab keeps the case of a heading in its anchor, and the site does not.
+        notebook = json.loads(re.sub(r"\.md#[\w-]+", lambda link: link[0].lower(), source[0]))
+        notebook["metadata"]["language_info"] = {"name": "python", "pygments_lexer": "ipython3"}
+        for cell in (cell for cell in notebook["cells"] if WIDGET in str(cell.get("outputs"))):
+            del cell["outputs"], cell["execution_count"]
+            cell.update(cell_type="markdown", source="```{tip}\nIn JupyterLab, a widget lets you try this.\n```")
+        source[0] = json.dumps(notebook)
+
+
+def _add_index(app: Sphinx, error: Exception | None) -> None:
+    if error is None:
+        Path(app.outdir, "index.html").write_bytes(Path(app.outdir, f"{root_doc}.html").read_bytes())
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("source-read", _for_the_site)
+    app.connect("build-finished", _add_index)
