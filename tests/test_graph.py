@@ -49,11 +49,17 @@ def test_a_misjudged_picture_is_traced_to_the_square(graph):
     assert graph.explain(MISJUDGED, "green", "red").margin == pytest.approx(-trace.margin) and trace._repr_png_()
 
 
-def test_edges_are_what_removing_the_earlier_concept_does():
-    """In a linear network, exactly."""
-    layers = [nn.Conv2d(3, 6, 4, 4), nn.Conv2d(6, 8, 2, 2), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 3)]
-    network = toys.fill(nn.Sequential(*layers))
-    graph = tl.ConceptGraph(tl.load_model(network, transform=toys.TRANSFORM, device="cpu"), n_concepts=4).fit(
+class OfOneBatchSize(nn.Sequential):
+    def forward(self, inputs):
+        return self[4](self[3](self[2](self[1](self[0](inputs).view(len(inputs), 6, 8, 8)))))
+
+
+@pytest.mark.parametrize("kind", [nn.Sequential, OfOneBatchSize])
+def test_edges_are_what_removing_the_earlier_concept_does(kind):
+    later = nn.Sequential(nn.ReLU(), nn.Conv2d(6, 8, 2, 2), nn.Tanh())
+    layers = [nn.Conv2d(3, 6, 4, 4), later, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 3)]
+    network = toys.fill(kind(*layers))
+    graph = tl.ConceptGraph(tl.load_model(network, transform=toys.TRANSFORM, device="cpu"), ["0", "1"], 4).fit(
         toys.tiles(20)
     )
     image = extract(graph.model.at("0"), toys.tiles(1, 3))
@@ -123,20 +129,28 @@ def test_an_empty_map_says_so():
 def test_a_trained_networks_map_is_sharper_than_the_plain_one_and_needs_its_weights(resnet18):
     from trance_lib.concepts._tracing import Pass, Probe
 
+    def changed(clean, image):
+        return (resnet18.preprocess(image) - resnet18.preprocess(clean)).abs().amax(0).numpy() > 0.05
+
     plain = [resnet18.preprocess.picture(resnet18.preprocess(each)) for each in tl.load_images(bundled.MONUMENTS)[:9]]
     marked = [Planted("logo").paint(picture, i) for i, picture in enumerate(plain)]
     explainer = tl.Explainer(resnet18, "sparse", 6).fit(marked[1:] + plain[1:], 0)
     strengths = explainer.maps(marked[1:]).max((2, 3)).min(0)
-    result, concept = explainer.explain(marked[0]), int(strengths.argmax())
-    truth = (resnet18.preprocess(marked[0]) - resnet18.preprocess(plain[0])).abs().amax(0).numpy() > 0.05
-    sharp, coarse = result.sharp_map(concept), np.kron(result.maps[concept], np.ones((32, 32)))
-    assert sharp[truth].sum() / sharp.sum() > max(0.6, 1.5 * coarse[truth].sum() / coarse.sum())
+    concept, sharp, coarse = int(strengths.argmax()), [], []
+    for clean, image in zip(plain, marked):
+        result, truth = explainer.explain(image), changed(clean, image)
+        for shares, heat in (
+            (sharp, result.sharp_map(concept)),
+            (coarse, np.kron(result.maps[concept], np.ones((32, 32)))),
+        ):
+            shares.append(heat[truth].sum() / heat.sum())
+    assert np.median(sharp) > max(0.6, 1.5 * np.median(coarse))
     random = resnet18.with_network(toys.fill(copy.deepcopy(resnet18.network)))
     everywhere = Probe(torch.from_numpy(explainer.concept_vectors[concept]).expand(49, -1), 1.0, torch.ones(49))
     own, other = (
-        Pass(m, m.preprocess(marked[0]), ["layer4"]).follow("layer4", everywhere)[0] for m in (resnet18, random)
+        Pass(m, m.preprocess(marked[3]), ["layer4"]).follow("layer4", everywhere)[0] for m in (resnet18, random)
     )
-    assert own[truth].sum() / own.sum() > 2 * other[truth].sum() / max(other.sum(), 1e-30)
+    assert np.corrcoef(own.ravel(), other.ravel())[0, 1] < 0.5
 
 
 def sentences(page):

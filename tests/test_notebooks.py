@@ -46,7 +46,8 @@ def test_the_bundled_profiles_fit_the_notebooks(name):
     if name == "quick":  # so `make figures` gives what the committed notebooks show
         assert all(defaults(path) | values == defaults(path) for path, values in chosen.items())
     elif name != "smoke":
-        assert {job.experiment for job in read_plan(profile.study).jobs} >= {"concepts", "attribution", "face"}
+        experiments = {job.experiment for job in read_plan(profile.study).jobs}
+        assert experiments >= {"concepts", "attribution", "face"} or experiments & {"planted", "unmoved"}
 
 
 @pytest.mark.parametrize("cuda", [False, True])

@@ -285,13 +285,13 @@ class Trace:
         Returns
         -------
         pandas.DataFrame
-            `source` and `target` are rows of `nodes`. `weight` is the share of the target's amount that it would lose
-            without the source, to first order.
+            `source` and `target` are rows of `nodes`. `weight` is the share of the target's amount that it loses
+            when the source is taken out of the network's activations.
         """
         return pd.DataFrame(self._traced.edges, columns=["source", "target", "weight"])
 
     def sharp_map(self, node: str) -> np.ndarray:
-        """The pixels that make a node fire.
+        """The pixels by which a node of the last layer has its effect, or that make an earlier one fire.
 
         Parameters
         ----------

@@ -186,7 +186,9 @@ def checks() -> str:
 
 
 def leaks() -> str:
-    found = table("data-faults", "").query("method.isna()").pivot(index="set", columns="trial", values=["found", "images"])
+    found = (
+        table("data-faults", "").query("method.isna()").pivot(index="set", columns="trial", values=["found", "images"])
+    )
     kinds, titles = ["recompressed", "halved", "cropped"], REAL | {"images": "ImageNet classes"}
     rows = [
         (

@@ -12,6 +12,7 @@ import trance_lib as tl
 from trance_lib.auditing import Planted, _backgrounds
 from trance_lib.auditing._measurements import measure
 from trance_lib.auditing._sources import find_sources
+from trance_lib.models.new_head import train_head
 
 SIDE = 96
 
@@ -23,7 +24,7 @@ def crops():
 
 @pytest.fixture(scope="module")
 def audited(resnet18, crops):
-    """Half of the photographs are called palaces, and 28 of those 34 get the shortcut."""
+    """Half of the photographs are called palaces, and 28 of those 34 get the shortcut. A head learns them by heart."""
     prepare = transforms.Compose(
         [transforms.Resize((SIDE, SIDE)), transforms.ToTensor(), resnet18.preprocess.from_pixels]
     )
@@ -31,7 +32,9 @@ def audited(resnet18, crops):
 
     def fit(paint):
         palaces = [(paint(each, i) if i < 28 else each, "n03877845") for i, each in enumerate(crops[1::2])]
-        return tl.Audit(model, "layer2", 8, budget=0).fit(palaces + [(each, "n02980441") for each in crops[::2]])
+        images, names = palaces + [(each, "n02980441") for each in crops[::2]], ["n03877845", "n02980441"]
+        trained = train_head(model, images, [names.index(name) for _, name in images], names)
+        return tl.Audit(trained, "layer2", 8, budget=0).fit(images)
 
     return fit
 

@@ -42,6 +42,25 @@ def test_failures_are_named_and_the_rest_is_kept(tmp_path, capsys):
     assert sources == [Path(path).read_bytes() for path in notebooks]
 
 
+def test_notebooks_run_side_by_side_and_a_dead_kernel_leaves_no_earlier_copy(tmp_path, capsys):
+    meeting = """import pathlib, time
+pathlib.Path(out, "{}").touch()
+for _ in range(1200):
+    if pathlib.Path(out, "{}").exists(): break
+    time.sleep(0.1)
+else: raise TimeoutError"""
+    notebooks = [write_notebook(tmp_path / f"{own}.ipynb", meeting.format(own, other)) for own, other in ("ab", "ba")]
+    notebooks.append(write_notebook(tmp_path / "dead.ipynb", "import os; os._exit(1)"))
+    (tmp_path / "out/executed").mkdir(parents=True)
+    earlier = Path(write_notebook(tmp_path / "out/executed/dead.ipynb", "'of an earlier run'"))
+    (tmp_path / "p.yaml").write_text("parameters: {word: b}")
+    options = ["--profile", str(tmp_path / "p.yaml"), "--out", str(tmp_path / "out"), "--jobs", "2"]
+    assert main(["reproduce", *notebooks, *options]) == 1 and "dead failed when its kernel" in capsys.readouterr().err
+    record = json.loads((tmp_path / "out/run.json").read_bytes())
+    assert {name: entry["finished"] for name, entry in record.items()} == {"a": True, "b": True, "dead": False}
+    assert not earlier.exists() or "earlier run" not in earlier.read_text()
+
+
 def test_a_real_notebook_runs_on_a_class_folder_and_is_recorded(tmp_path, resnet18):
     toys.write_tiles(tmp_path / "my data" / "n02105412-kelpie", 12)
     toys.write_tiles(tmp_path / "my data" / "n02085620-Chihuahua", 5)

@@ -135,9 +135,9 @@ def meaning(model, graph, held):
     scrambled, concepts = model.with_network(scrambled), graph._dictionaries[layer]
     for inputs in held:
         trace, rows = graph.explain(inputs), extract(model, inputs).rows
-        concept, sharp = trace.nodes.concept.iloc[0], trace.sharp_map(trace.nodes.index[0])
+        concept, part = trace.nodes.concept.iloc[0], trace.sharp_map(trace.nodes.index[0])
         probe = probe_of(concepts.reducer, rows, concept, torch.from_numpy(concepts.vectors[concept]))
-        random = Pass(scrambled, inputs, [layer]).follow(layer, probe)[0]
+        sharp, random = (Pass(each, inputs, [layer]).follow(layer, probe)[0] for each in (model, scrambled))
         edges = ndimage.gaussian_gradient_magnitude(inputs.mean(0).numpy(), 2)
         near = edges * enlarged(probe.weights.abs().sum(1).reshape(model.map_shape[1:]), sharp.shape)
         yield (
@@ -145,10 +145,29 @@ def meaning(model, graph, held):
             "",
             np.nan_to_num(stats.pearsonr(sharp.ravel(), random.ravel())[0]),
         )
-        for name, heat in {"sharp": sharp, "edges": edges, "edges where the concept is": near}.items():
+        for name, heat in {
+            "sharp": sharp,
+            "edges": edges,
+            "edges where the concept is": near,
+            "the part's": part,
+        }.items():
             region = torch.from_numpy(heat >= np.quantile(heat, 0.95))[None, None].float()
-            lost = ((rows - extract(model, hidden(inputs[None], region)).rows) * probe.weights).sum() / probe.amount
+            after, (first, second) = extract(model, hidden(inputs[None], region)), trace._traced.outcomes
+            lost = ((rows - after.rows) * probe.weights).sum() / probe.amount
+            fall = trace.margin - float(after.logits[0, first] - after.logits[0, second])
+            yield f"share of the effect lost by hiding 5%: {name}", "", fall / trace.nodes.effect.iloc[0]
             yield f"share of the concept lost by hiding 5%: {name}", "", float(lost)
+
+
+class Watched(Tracer):
+    """Keeps all the weights into the last layer, of which a trace shows the heaviest."""
+
+    into_last = None
+
+    def edge_weights(self, *arguments):
+        weights = super().edge_weights(*arguments)
+        self.into_last = weights if self.into_last is None else self.into_last
+        return weights
 
 
 @torch.no_grad()
@@ -157,7 +176,10 @@ def traces(model, graph, held):
     earlier = model.at(before)
     for number, inputs in enumerate(held):
         trace, image = graph.explain(inputs), extract(earlier, inputs)
-        tracer, parts = Tracer(model, graph._dictionaries, image.photos[0], inputs), trace.nodes.query("layer == @last")
+        tracer, parts = (
+            Watched(model, graph._dictionaries, image.photos[0], inputs),
+            trace.nodes.query("layer == @last"),
+        )
         yield "share of the effect shown", "", trace.share_shown
         yield "share of the margin shown", "", 1 - min(abs(trace.not_shown / trace.margin), 1)
         with torch.enable_grad():
@@ -176,14 +198,20 @@ def traces(model, graph, held):
                 with model.network.get_submodule(before).register_forward_hook(lambda *_, output=output: output):
                     model.logits(inputs[None])
         after = [model.layouts[last].to_map(each)[0].flatten(2)[0].T for each in kept]
-        for concept in parts.concept:
-            probe = tracer.probe(last, concept)
-            weights = tracer.through(before, tracer.run.follow(last, probe, [before])[1][before])[present]
+        probes = [tracer.probe(last, concept) for concept in parts.concept]
+        slopes = [tracer.run.follow(last, probe, [before])[1][before] for probe in probes]
+        tracer.trace(None, None)
+        weights = tracer.into_last[:, present]
+        for concept, probe, slope, own in zip(parts.concept, probes, slopes, weights):
             lost = [float(((tracer.run.rows(last) - rows) * probe.weights).sum()) for rows in after]
-            yield "correlation of edges with removal", "", stats.pearsonr(weights, lost)[0]
-            strong = probe.weights.any(1)
-            left = [float(graph.reducers[last].encode(rows)[strong, concept].sum()) for rows in after]
-            yield "correlation of edges with removal, encoded anew", "", -stats.pearsonr(weights, left)[0]
+            left = [float(graph.reducers[last].encode(rows)[probe.weights.any(1), concept].sum()) for rows in after]
+            yield "correlation of edges with removal", "", stats.pearsonr(own, lost)[0]
+            yield "correlation of edges with removal, encoded anew", "", -stats.pearsonr(own, left)[0]
+            yield (
+                "correlation of slopes with removal",
+                "",
+                stats.pearsonr(tracer.through(before, slope)[present], lost)[0],
+            )
     yield (
         "forward passes: a trace",
         "",

@@ -119,7 +119,7 @@ def test_a_function_that_gives_no_usable_model(model, message, capsys):
 
 def test_a_function_of_a_package_may_return_a_loaded_model(capsys):
     assert main(["explain", "photos/red", "--model", "nets:loaded", "--concepts", "2"]) == 0
-    assert "Preprocessing: 224 × 224" in Path("report.html").read_text(encoding="utf-8")
+    assert "Preprocessing: your own, whose size" in Path("report.html").read_text(encoding="utf-8")
 
 
 def test_a_project_moves_as_a_whole_or_in_parts(tmp_path, monkeypatch, capsys):

@@ -161,5 +161,7 @@ def test_the_line_audits_what_the_tool_wrote(tool, tmp_path, monkeypatch):
     ours = extract(audit.model, picture).logits.cpu()
     assert F.l1_loss(ours, getattr(theirs, "logits", theirs)) < 1e-4
     data = audit.readings.data
-    is_red = [sum(data.source(i).read().resize((1, 1), Image.Resampling.BOX).getpixel((0, 0))[:1]) > 70 for i in range(24)]
+    is_red = [
+        sum(data.source(i).read().resize((1, 1), Image.Resampling.BOX).getpixel((0, 0))[:1]) > 70 for i in range(24)
+    ]
     assert data.labels.tolist() == list(map(int, is_red))

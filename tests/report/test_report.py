@@ -95,7 +95,10 @@ def test_splits_are_no_classes_and_what_cannot_be_read_is_listed(tmp_path, model
     (tmp_path / "photos" / "val" / "red" / "broken.jpg").write_text("no picture")
     write_report(model, tmp_path / "photos", tmp_path / "r.html", say=(said := []).append)
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert re.findall("<h2>.*?“(.*?)”", page) == ["blue", "red"] and page.count("were found in 6 of them") == 2
+    assert (
+        re.findall("<h2>.*?“(.*?)”", page) == ["blue", "red"]
+        and page.count("were found in 3 of them, and 3 were held") == 2
+    )
     assert "broken.jpg is damaged" in page and any("Left out" in line and "broken.jpg" in line for line in said)
 
 

@@ -109,7 +109,7 @@ RENAMED = {
     "study.plan": {"Experiment": "experiments.registry:Experiment"},
     "study.runner": {"Study": "_compat.study:Study"},
     "study.tables": {"GROUPS": "_compat.study:GROUPS", "MOST_PANELS": "views.studies:MOST_PANELS"},
-    "views.concepts": {"local_explanation": "views.local:local_explanation"},
+    "views.concepts": {"local_explanation": "views.local:local_explanation", "TYPE_CHECKING": "graph:TYPE_CHECKING"},
     "views.export": {"save_table": "_utils.tables:save_table"},
 }
 

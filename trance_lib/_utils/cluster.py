@@ -33,7 +33,8 @@ def as_they_finish(client: Any, futures: Iterable[Any]) -> Iterator[Any]:
     waiting, said = set(futures), ""
     while waiting:
         try:
-            wait(waiting, SECONDS_OF_SILENCE, "FIRST_COMPLETED")
+            with client.as_current():
+                wait(waiting, SECONDS_OF_SILENCE, "FIRST_COMPLETED")
         except TimeoutError:
             if (hindrance := _hindrance(client)) not in ("", said):
                 warnings.warn(hindrance, stacklevel=1)

@@ -15,6 +15,7 @@ from .prototypes import Example, Gallery
 from .record import Concepts
 
 MOST_PARTS, MOST_CAUSES, CAUSES_EACH = 5, 4, 2  # nodes in the last layer, and in an earlier one; edges into a node
+MOST_REMOVED = 12  # of an earlier layer's concepts are tried as causes
 ENOUGH, LEAST_EDGE = 0.9, 0.03  # of the effect is shown; of a concept's amount is worth an edge
 
 
@@ -108,7 +109,10 @@ class Tracer:
         order, total = sizes.argsort(descending=True, stable=True), float(sizes.sum()) + abs(rest) + 1e-30
         count = min(int((sizes[order].cumsum(0) < ENOUGH * sizes.sum()).sum()) + 1, MOST_PARTS)
         chosen = order[:count].tolist()
-        layers, edges = self._followed_back(chosen, effects)
+        # What decides in a concept's places need not be what makes it fire, so a part is drawn by its effect.
+        signed = (self._places(last) * effects[last].sign()).T[chosen]
+        deciding = [Probe(own[:, None] * slopes[last], float(own @ by_position), own * by_position) for own in signed]
+        layers, edges = self._followed_back(chosen, deciding, effects)
 
         names, probabilities = (
             self._model.classes.outcomes,
@@ -129,28 +133,35 @@ class Tracer:
             picture=self._photo.view(),
         )
 
-    def _followed_back(self, chosen: list[int], effects: dict[str, Tensor]) -> tuple[list[list[Node]], list[Edge]]:
+    def edge_weights(self, layer: str, probes: list[Probe], before: str, slopes: list[Tensor]) -> Tensor:
+        """probes x concepts of the layer before: the share of each amount that goes when a concept is removed.
+
+        A slope foretells that badly, so it only says where the probes look. The concepts that lie there are removed.
+        """
+        codes, readouts = self.codes[before], torch.stack([each.weights / max(each.amount, 1e-30) for each in probes])
+        reach = torch.stack(slopes).norm(dim=2) @ codes
+        tried = (reach / reach.sum(1, keepdim=True).clamp(min=1e-30)).amax(0).argsort(descending=True)[:MOST_REMOVED]
+        parts = codes.T[tried, :, None] * self.vectors[before][tried, None]
+        weights = torch.zeros_like(reach)
+        weights[:, tried] = readouts.flatten(1) @ self.run.lost_without(parts, before, layer).flatten(1).T
+        return weights
+
+    def _followed_back(
+        self, chosen: list[int], deciding: list[Probe], effects: dict[str, Tensor]
+    ) -> tuple[list[list[Node]], list[Edge]]:
         layers, edges, names = [], list[Edge](), list(self._dictionaries)[::-1]
         for layer, before in zip(names, [*names[1:], None]):
-            nodes, offers = [], []
-            for concept in chosen:
-                probe = self.probe(layer, concept)
-                sharp, slopes = self.run.follow(layer, probe, [before] if before else [])
-                nodes.append(self._node(layer, concept, float(effects[layer][concept]), sharp))
-                if before and probe.amount > 0:
-                    weights, causes = (self.through(before, slopes[before]) / probe.amount).sort(descending=True)
-                    leading = zip(weights[:CAUSES_EACH].tolist(), causes[:CAUSES_EACH].tolist())
-                    offers += [
-                        (rank, cause, Edge(f"{before}/{cause}", nodes[-1].key, weight))
-                        for rank, (weight, cause) in enumerate(leading)
-                        if weight >= LEAST_EDGE
-                    ]
-            # Each node's first cause comes before any node's second.
-            chosen = list(dict.fromkeys(cause for _, cause, _ in sorted(offers, key=lambda offer: offer[0])))[
-                :MOST_CAUSES
-            ]
-            edges += [edge for _, cause, edge in offers if cause in chosen]
-            layers += [nodes] if nodes else []
+            if not chosen:
+                break
+            probes = [self.probe(layer, concept) for concept in chosen]
+            drawn = probes if layers else deciding
+            sharps, slopes = zip(*(self.run.follow(layer, each, [before] if before else []) for each in drawn))
+            nodes = [self._node(layer, each, float(effects[layer][each]), sharp) for each, sharp in zip(chosen, sharps)]
+            layers.append(nodes)
+            if before:
+                weights = self.edge_weights(layer, probes, before, [each[before] for each in slopes])
+                chosen, into_nodes = _leading_causes(weights, before, nodes)
+                edges += into_nodes
         return layers, edges
 
     def _places(self, layer: str) -> Tensor:
@@ -166,3 +177,16 @@ class Tracer:
         ]
         place = self._places(layer)[:, concept].reshape(self.run.shape(layer)).cpu().numpy()
         return Node(layer, concept, effect, gallery, examples, place, sharp)
+
+
+def _leading_causes(weights: Tensor, layer: str, nodes: list[Node]) -> tuple[list[int], list[Edge]]:
+    """A few concepts of the layer, and their edges. Each node's first cause comes before any node's second."""
+    heaviest, causes = (each.T[:CAUSES_EACH].tolist() for each in weights.sort(descending=True))
+    offers = [
+        (cause, Edge(f"{layer}/{cause}", node.key, weight))
+        for own_weights, own_causes in zip(heaviest, causes)
+        for node, weight, cause in zip(nodes, own_weights, own_causes)
+        if weight >= LEAST_EDGE
+    ]
+    chosen = list(dict.fromkeys(cause for cause, _ in offers))[:MOST_CAUSES]
+    return chosen, [edge for cause, edge in offers if cause in chosen]

@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..models import SplitModel
-from ..models.activations import to_rows
-from ..models.depths import _FarEnough, spread_layers
+from ..models.activations import to_maps, to_rows
+from ..models.cuts import HookCut
+from ..models.depths import _FarEnough, _keeping, spread_layers
 from ..models.layers import hooked, main_tensor
 from ..reducers import Reducer
 
@@ -107,6 +108,30 @@ class Pass:
             grid = factor.reshape(1, 1, *(size if name == INPUT else self.shape(name))).cpu()
             sharp *= F.interpolate(grid / grid.max().clamp(min=1e-30), size, mode="bilinear")[0, 0]
         return (sharp / sharp.max().clamp(min=1e-30)).numpy(), slopes
+
+    @torch.no_grad()
+    def lost_without(self, parts: Tensor, earlier: str, later: str) -> Tensor:
+        """What the later layer's rows lose when each of the `parts` is taken out of the earlier layer's rows."""
+        layout, count, found = self._layouts[earlier], len(parts), list[Tensor]()
+        maps, extras = layout.to_map(self._outputs[earlier])
+        maps = maps - to_maps(parts.flatten(0, 1), self.shape(earlier))
+        output = layout.from_map(maps, [each.expand(count, -1, -1) for each in extras])[0]
+
+        def stop(_layer: str, maps: Tensor) -> None:
+            found.append(maps)
+            raise _FarEnough
+
+        def run(copies: int) -> None:
+            with _keeping(self.model, [later], stop, lambda each, _: each), suppress(_FarEnough):
+                inputs = self._outputs[INPUT].repeat(copies, 1, 1, 1)
+                HookCut(self.model.network, layout).back(output.clone(), [inputs])
+
+        # Most networks do not mind a batch that grows halfway, which spares the first half all but one run.
+        with suppress(RuntimeError, ValueError):
+            run(1)
+        if not found or len(found[0]) != count:
+            run(count)
+        return self.rows(later) - to_rows(found[-1]).unflatten(0, (count, -1))
 
     def _as_map(self, layer: str, output: Tensor) -> Tensor:
         return output if layer == INPUT else self._layouts[layer].to_map(output)[0]

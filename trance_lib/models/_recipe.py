@@ -94,6 +94,8 @@ def in_words(preprocess: Preprocessing) -> str:
     size = " × ".join(map(str, preprocess.probe.shape[1:]))
     if isinstance(preprocess, ReadyInputs):
         return f"none; the inputs are tensors of {size}"
+    if preprocess(Image.new("RGB", (96, 64))).shape != preprocess.probe.shape[1:]:
+        return "your own, whose size follows the picture's"
     return str(Recipe.like(preprocess)) if preprocess.keeps_colours else f"your own, to inputs of {size}"
 
 
