@@ -11,7 +11,8 @@ include_patterns = ["README.md", "docs/*.md", "notebooks/*.ipynb", "figures/READ
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx-mathjax-offline"]
 myst_enable_extensions, myst_heading_anchors, nb_execution_mode = ["dollarmath"], 3, "off"
 autodoc_default_options = {"members": True, "inherited-members": "object,Sequence", "member-order": "bysource"}
-autodoc_typehints, napoleon_use_ivar, add_module_names = "none", True, False
+autodoc_typehints, add_module_names, default_role = "none", False, "literal"
+napoleon_use_ivar, napoleon_use_rtype = True, False
 html_theme, html_title, html_static_path, html_css_files = "furo", project, ["static"], ["site.css"]
 html_copy_source = False
 

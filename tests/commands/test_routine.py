@@ -208,3 +208,9 @@ def test_an_interrupted_scan_resumes(monkeypatch):
     before = tl.Audit.load("audit.audit", with_model=False).findings
     assert (main(AUDIT), main(AUDIT), len(read)) == (130, 0, 6) and not list(Path().glob(".*"))
     pd.testing.assert_frame_equal(tl.Audit.load("audit.audit", with_model=False).findings, before)
+
+
+def test_a_model_that_shuns_the_mark_is_undecided_and_the_note_says_why():
+    result = tl.Audit.load("audit.audit", with_model=False).check(shortcuts.split(shortcuts.network(-0.6)))
+    (row,) = result.table.itertuples()
+    assert result.passed and (row.result, row.edit) == ("undecided", "added") and "away from its class" in row.note

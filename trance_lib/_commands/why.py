@@ -44,7 +44,7 @@ def add_to(commands: Any) -> None:
 def _why(options: argparse.Namespace) -> None:
     from ..images import load_images
     from ..models import extract
-    from ..report._why_page import opening, why_page
+    from ..report._why_page import opening, what_hiding_does, why_page
     from ..report.rendering import checked_page, write_page
 
     out, image = checked_page(options.out), load_images(options.image, white=options.white)
@@ -58,7 +58,9 @@ def _why(options: argparse.Namespace) -> None:
     unreadable: dict[str, str] = {}
     trace = _graph(model, examples, options, unreadable).explain(image, options.target, options.versus)
     write_page(out, why_page(model, trace._traced, *trace._hiding, options.image.name, list(unreadable.values())))
-    say(f"{opening(trace._traced)}\nThe page is at {options.out}")
+    effect = trace.nodes.effect.iloc[0]
+    say(f"{opening(trace._traced)} Of the margin of {trace.margin:+.2f}, the first part makes {effect:+.2f}.")
+    say(f"{what_hiding_does(trace._traced, trace.hidden.iloc[0], effect)}\nThe page is at {options.out}")
 
 
 def _examples_and_model(options: argparse.Namespace) -> tuple["ImageSet", "SplitModel"]:

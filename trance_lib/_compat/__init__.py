@@ -62,7 +62,7 @@ def _with_old_names(spec: ModuleSpec) -> ModuleSpec:
         vars(module)["__getattr__"] = old_names(module.__name__)
         for member, place in MEMBERS.get(_inside(module.__name__), {}).items():
             owner, name = member.split(".")
-            setattr(getattr(module, owner), name, property(partial(_member, place)))
+            setattr(getattr(module, owner), name, property(partial(_member, place), doc=":meta private:"))
 
     loader.exec_module = exec_module
     return spec

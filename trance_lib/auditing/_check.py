@@ -243,7 +243,8 @@ def _row(readings: Scan, suspect: Suspect, test: PixelTest, least_effect: float)
     result = {RELIED_ON: FAILED, NOT_RELIED_ON: PASSED}.get(test.verdict(least_effect), UNDECIDED)
     row: dict[str, Any] = {"kind": suspect.kind, "class": readings.class_name(suspect.label), "name": suspect.name}
     row |= {"result": result, "note": test._why_unsettled(least_effect)}
-    hiding_decides = test.hide and (test.hide._proves(-1, least_effect) or not test.paste)
+    adding_says_no_more = not test.paste or (result == UNDECIDED and test.paste._clears(least_effect))
+    hiding_decides = test.hide and (test.hide._proves(-1, least_effect) or adding_says_no_more)
     if change := test.hide if hiding_decides else test.paste:
         row |= {"edit": "hidden" if hiding_decides else "added", "images": len(change.images)}
         row |= dict(zip(("effect", "low", "high"), change.effect()), answers_changed=float(np.mean(change.flips)))  # type: ignore[arg-type]

@@ -95,7 +95,12 @@ class PixelTest:
         if self.verdict(least_effect) != INCONCLUSIVE or not changes:
             return self.note
         needs = [(change._images_to_settle(least_effect), len(change.images)) for change in changes]
-        if not all(change._took() for change in changes):
+        if self.paste and self.paste._proves(-1, least_effect):
+            advice = (
+                "Adding it moves the model away from its class, which is the opposite of relying on it. "
+                "A model that was tuned on this edit may have learned the edit's seams."
+            )
+        elif not all(change._took() for change in changes):
             advice = "The edit often failed to add or remove it, so a small effect clears nothing."
         elif any(needed is None for needed, _ in needs):
             advice = "Its effect is so near the least that counts that more images would hardly settle it."

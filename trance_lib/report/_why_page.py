@@ -50,6 +50,9 @@ def what_hiding_does(traced: Traced, row: Any, effect: float) -> str:
         sentence += " It is too large to compare with painting out as much elsewhere."
     else:
         sentence += f" Painting out as much elsewhere changes it by {row.control - traced.margin:+z.2f}."
-    if change * math.copysign(1, effect) > -NO_CHANGE:
+    sign = math.copysign(1, effect)
+    if change * sign > -NO_CHANGE:
         sentence += " So these pixels do not act as the layer suggests: the model also draws on what lies around them."
+    elif (row.margin - row.control) * sign > -NO_CHANGE:
+        sentence += " That is no less, so this test does not single these pixels out."
     return sentence
