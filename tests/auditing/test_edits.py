@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 from torchvision import transforms as T
 
 from trance_lib.auditing._adjustments import KINDS, Adjustment
-from trance_lib.auditing._edits import Restyle, moved_aside
+from trance_lib.auditing._edits import Paste, Restyle, moved_aside, patch_of
 from trance_lib.auditing._originals import Framing, input_of, picture_of
 from trance_lib.models.preprocessing import Preprocessing
 
@@ -87,3 +87,13 @@ def test_the_augmentation_gives_back_what_it_was_given(audit):
     assert {each.shape for each in tensors} == {(3, 120, 200)} and max(each.amin(0).max() for each in tensors) > 0.9
     with pytest.raises(ValueError, match="Unknown label 'mauve'"):
         augment(picture, "mauve")
+
+
+def test_a_hidden_border_differs_from_its_control_in_the_suspect_alone():
+    """Both get another picture's border, or a model that minds a smooth fill would seem to rely on the suspect."""
+    region = np.pad(np.zeros((48, 48), np.float32), 8, constant_values=1)
+    own, carrier, plain = (Image.new("RGB", (64, 64), colour) for colour in ("red", "white", "blue"))
+    edit = Paste((patch_of(carrier, region, plain),), (), Framing.of(Preprocessing(T.ToTensor()), own))
+    pair = edit.take_out(own, region, 0)
+    corners, middles = ([each.getpixel((at, at)) for each in pair[:2]] for at in (2, 32))
+    assert np.allclose(corners, [(0, 0, 255), (255, 255, 255)], atol=12) and middles == [(255, 0, 0)] * 2

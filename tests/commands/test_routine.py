@@ -211,6 +211,8 @@ def test_an_interrupted_scan_resumes(monkeypatch):
 
 
 def test_a_model_that_shuns_the_mark_is_undecided_and_the_note_says_why():
-    result = tl.Audit.load("audit.audit", with_model=False).check(shortcuts.split(shortcuts.network(-0.6)))
+    unsure = shortcuts.network(-12)
+    unsure[-1].weight.data[:, :3] /= 16
+    result = tl.Audit.load("audit.audit", with_model=False).check(shortcuts.split(unsure))
     (row,) = result.table.itertuples()
     assert result.passed and (row.result, row.edit) == ("undecided", "added") and "away from its class" in row.note

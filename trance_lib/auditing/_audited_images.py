@@ -54,7 +54,10 @@ class AuditedImages:
         if self.sources is None and not self.has_pictures:
             raise OSError(f"This audit was saved without pictures or paths, and needs its images again: {_SAY_WHERE}.")
         if self.sources is None:
-            raise OSError("This audit was saved from images in memory, so it cannot read them again: fit it anew.")
+            raise OSError(
+                "This audit was saved from images in memory, so it cannot read them again: "
+                "fit it anew, or give a check its images."
+            )
 
     def source(self, image: int) -> Source:
         """It must still be the picture that was audited."""

@@ -111,7 +111,11 @@ class Paste(_FromDonors):
         return Pair(edited, control, number)
 
     def take_out(self, picture: Image.Image, region: np.ndarray, turn: int) -> Pair:
-        """Its control hides as much elsewhere. A border leaves no such place, so there it is swapped for another."""
+        """Its control hides as much elsewhere.
+
+        A border leaves no such place, and filling in so much would itself move a model. So it is swapped for that of
+        a picture without the suspect, and in the control for another carrier's.
+        """
         view = self.framing.view(picture, MOST_SIDE)
         mask = np.asarray(Image.fromarray(region).resize(view.size, Image.Resampling.BILINEAR)) > 0.5
 
@@ -119,7 +123,10 @@ class Paste(_FromDonors):
             return self.framing.overlaid(picture, _as_layer(filled_in(view, where), Image.fromarray(where)))
 
         edited, moved = without(mask), moved_aside(mask, np.random.default_rng(turn))
-        return Pair(edited, without(moved)) if moved is not None else Pair(edited, *self.put_in(edited, turn + 1)[::2])
+        if moved is not None:
+            return Pair(edited, without(moved))
+        with_it, without_it, number = self.put_in(edited, turn + 1)
+        return Pair(without_it, with_it, number)
 
 
 @dataclass(frozen=True)
