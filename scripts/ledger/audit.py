@@ -1,6 +1,7 @@
 """The audit's benchmark."""
 
 import json
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -185,14 +186,17 @@ def checks() -> str:
     return markdown(["Model", "Truly moved", "Models", "Failed", "Undecided, and so passed", "Passed"], rows)
 
 
+WITH_FAULTS = REAL | {"images": "ImageNet classes", "digits": "Handwritten digits, 8 px"}
+
+
 def leaks() -> str:
     found = (
         table("data-faults", "").query("method.isna()").pivot(index="set", columns="trial", values=["found", "images"])
     )
-    kinds, titles = ["recompressed", "halved", "cropped"], REAL | {"images": "ImageNet classes"}
+    kinds = ["recompressed", "halved", "cropped"]
     rows = [
         (
-            titles[name],
+            WITH_FAULTS[name],
             *(f"{row['found', kind]:.0f} of {row['images', kind]:.0f}" for kind in kinds),
             "{:.0f} among {:.0f}".format(*row.xs("pairs in the set as it is", level=1)),
         )
@@ -204,18 +208,20 @@ def leaks() -> str:
 def labels() -> str:
     counts = ["planted", "accused", "found", "finding"]
     sums = table("data-faults", "").dropna(subset="method").astype(dict.fromkeys(counts, int))
-    sums = sums.groupby(["trial", "method"], sort=False)[counts].sum().reset_index()
+    sums = sums.groupby(["set", "trial", "method"], sort=False)[counts].sum().reset_index()
     sums["f1"] = np.where(sums.planted, 2 * sums.found / (sums.planted + sums.accused), -sums.accused)
-    sums["method"] = sums.method.str.partition(",")[0]
-    best = sums.sort_values("f1").drop_duplicates(["trial", "method"], keep="last").sort_index()
+    sums["method"] = sums.method.str.partition(",")[0].map({"ours": "the audit", "cleanlab": "cleanlab alone"})
+    best = sums.sort_values("f1").drop_duplicates(["set", "trial", "method"], keep="last").sort_index()
+
+    def cell(row: Any) -> str:
+        if row.planted:
+            return f"{row.found / max(row.accused, 1):.2f} / {row.found / row.planted:.2f}"
+        return f"{row.finding} of 20"
+
     rows = [
-        (
-            row.trial,
-            row.method,
-            str(row.accused),
-            *((f"{row.found / row.accused:.2f}", f"{row.found / row.planted:.2f}") if row.planted else ("", "")),
-            f"{row.finding} of 20",
-        )
-        for row in best.itertuples()
+        (WITH_FAULTS[name], method, *map(cell, own.itertuples()))
+        for (name, method), own in best.groupby(["set", "method"], sort=False)
     ]
-    return markdown(["Labels", "Method", "Accused", "Precision", "Recall", "Sets with a finding"], rows)
+    return markdown(
+        ["Set", "Method", "False findings, none flipped", "Precision / recall, 5% flipped", "15% flipped"], rows
+    )

@@ -8,7 +8,7 @@ import pytest
 import shortcuts
 from PIL import Image, ImageOps
 from scipy.stats import binomtest
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_digits, make_blobs
 
 import trance_lib as tl
 from trance_lib import bundled
@@ -34,6 +34,17 @@ def test_copies_of_photographs_are_found_and_nothing_else():
     copies = [changes[i % 3](picture) for i, picture in enumerate(originals[:18])]
     seen = [ImageOps.fit(picture, (112, 112)) for picture in originals + copies]
     assert near_copies(seen.__getitem__, len(seen)) == [(i, len(originals) + i) for i in range(18)]
+
+
+def test_handwritten_digits_all_look_alike_and_are_no_copies():
+    digits = [Image.fromarray((15 * each).astype(np.uint8)).resize((64, 64)) for each in load_digits().images[:600]]
+    assert near_copies(digits.__getitem__, len(digits)) == []
+
+
+def test_several_copies_of_one_picture_do_not_hide_each_other():
+    seen = [ImageOps.fit(each, (112, 112)) for each in tl.load_images(bundled.MONUMENTS)[:30]]
+    seen += [seen[0].crop((i % 2, i // 2, 112, 112)).resize((112, 112)) for i in range(1, 5)]
+    assert set(np.ravel(near_copies(seen.__getitem__, len(seen)))) == {0, 30, 31, 32, 33}
 
 
 def test_a_leak_gives_the_accuracy_with_and_without_it(tmp_path):
@@ -77,6 +88,20 @@ def test_a_rare_class_is_not_called_mislabelled_and_neither_is_noise(seed):
     features, labels = make_blobs([400, 400, 12], 32, cluster_std=6, random_state=seed)
     assert len(mislabelled(features, labels, seed)) <= 1
     assert not mislabelled(features, np.random.default_rng(seed).permutation(labels), seed)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_classes_that_overlap_are_not_called_mislabelled(seed):
+    labels = np.arange(600) % 2
+    features = np.random.default_rng(seed).normal(size=(600, 32)) + 0.4 * labels[:, None]  # one in eight looks wrong
+    assert not mislabelled(features, labels, seed)
+
+
+def test_labels_that_were_not_judged_are_said_to_be(monkeypatch):
+    monkeypatch.setattr("trance_lib.auditing._mislabelled.MOST_PROBABILITIES", 100)
+    images = [(picture, "green" if i < 5 else label) for i, (picture, label) in enumerate(shortcuts.labelled(60, 0))]
+    audit = audit_of(images)
+    assert audit.findings.empty and "Wrong labels were not sought" in audit.page()
 
 
 @pytest.mark.filterwarnings("ignore:The model")

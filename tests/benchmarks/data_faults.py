@@ -6,13 +6,14 @@ python tests/benchmarks/data_faults.py IMAGENET_FOLDERS [OTHER_SET ...] > result
 import io
 import sys
 import warnings
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from cleanlab.filter import find_label_issues
 from PIL import Image
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
@@ -44,7 +45,7 @@ def leaks(name, images):
 
     seen, chosen = list(map(thumbnail, images)), np.random.default_rng(0).permutation(len(images))[:40].tolist()
     found = near_copies(seen.__getitem__, len(seen))
-    print(*((images.paths[a], images.paths[b]) for a, b in found), sep="\n", file=sys.stderr)
+    print(name, found, file=sys.stderr)
     yield {"set": name, "trial": "pairs in the set as it is", "images": len(seen), "found": len(found)}
     for kind, change in CHANGES.items():
         both = seen + [thumbnail(change(images[i])) for i in chosen]
@@ -54,8 +55,6 @@ def leaks(name, images):
 
 def by_cleanlab(features, labels):
     """Its two usual filters, on cross-validated probabilities."""
-    from cleanlab.filter import find_label_issues
-
     points = features / np.linalg.norm(features, axis=1, keepdims=True)
     probabilities = cross_val_predict(LogisticRegression(C=10, max_iter=500), points, labels, method="predict_proba")
     filters = {"cleanlab": "prune_by_noise_rate", "cleanlab, confident learning": "confident_learning"}
@@ -65,9 +64,9 @@ def by_cleanlab(features, labels):
     }
 
 
-def labels_in(images):
+def labels_in(name, images):
     features = extract(MODEL, images).maps.mean((2, 3)).numpy()
-    truth = np.unique(images.labels, return_inverse=True)[1]
+    truth = np.unique([path.parent.name for path in images.paths], return_inverse=True)[1]
     for seed in range(20):
         generator = np.random.default_rng(seed)
         classes = generator.permutation(truth.max() + 1)[: generator.integers(2, 6)]
@@ -79,7 +78,7 @@ def labels_in(images):
             given = right.copy()
             given[flipped] = (given[flipped] + generator.integers(1, len(classes), len(flipped))) % len(classes)
             accused = {"ours": [image for image, _ in mislabelled(features[rows], given, 0)]}
-            accused |= by_cleanlab(features[rows], given) if find_spec("cleanlab") else {}
+            accused |= by_cleanlab(features[rows], given)
             for method, own in accused.items():
                 counts = {
                     "images": len(rows),
@@ -88,12 +87,22 @@ def labels_in(images):
                     "found": len(set(own) & set(flipped)),
                 }
                 is_finding = len(own) >= max(LEAST_DOUBTED, LEAST_DOUBTED_SHARE * len(rows))
-                yield {"set": seed, "trial": f"{rate:.0%} flipped", "method": method, **counts, "finding": is_finding}
+                yield {
+                    "set": name,
+                    "seed": seed,
+                    "trial": f"{rate:.0%} flipped",
+                    "method": method,
+                    **counts,
+                    "finding": is_finding,
+                }
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1), warnings.simplefilter("ignore")
     sets = {Path(each).name: tl.load_images(each).distinct() for each in sys.argv[1:]}
     sets = {name: own[np.sort(np.random.default_rng(0).permutation(len(own))[:1000])] for name, own in sets.items()}
+    digits = [Image.fromarray((15 * each).astype(np.uint8)).resize((64, 64)) for each in load_digits().images[:1000]]
     rows = [row for name, images in sets.items() for row in leaks(name, images)]
-    print(pd.DataFrame([*rows, *labels_in(next(iter(sets.values())))]).to_csv(index=False), end="")
+    rows += leaks("digits", [each.convert("RGB") for each in digits])
+    rows += [row for name, images in sets.items() for row in labels_in(name, images)]
+    print(pd.DataFrame(rows).to_csv(index=False), end="")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.messages import listed
+from ._mislabelled import can_judge_labels
 from ._scan import Scan
 from ._shortcuts import LEAST_SIDE, is_too_small
 from ._sources import Source
@@ -15,6 +16,7 @@ SOURCE = "source"
 UNTESTED = PixelTest(note="It lay outside the budget of the tests on pixels.")
 LARGE = 0.2  # every photograph has a background: it is a finding only if it changes this share of the answers
 LEAST_EXCEPTIONS = 3
+_TOO_MANY_LABELS = " Wrong labels were not sought among so many images and classes: audit a sample for those."
 
 
 class Concerned(NamedTuple):
@@ -70,9 +72,10 @@ def what_was_checked(readings: Scan, suspects: list[Suspect], least_effect: floa
         backgrounds = f"The background of {len(skipped)} of {len(readings.classes)} classes was not tested. {why}"
     else:
         backgrounds = "So were backgrounds."
+    labels = "" if can_judge_labels(len(readings.labels), len(readings.classes)) else _TOO_MANY_LABELS
     return (
         f"{'No shortcut was found. ' * is_clear}Marks, looks and sources were sought in every class. {backgrounds} "
-        f"{how_much_was_tested(suspects, least_effect)} A rare or faint mark may have been missed."
+        f"{how_much_was_tested(suspects, least_effect)} A rare or faint mark may have been missed.{labels}"
     )
 
 

@@ -1,57 +1,57 @@
-"""Images that are probably mislabelled: two judges that were not told their label agree on another."""
+"""Images that are probably mislabelled, by cleanlab's confident learning (Northcutt et al., 2021)."""
+
+import warnings
 
 import numpy as np
 
-FOLDS, MOST_DIMENSIONS = 5, 64
-NEIGHBOURS, AGREEING = 10, 0.8
-CONSISTENT = 0.7  # a class whose images are recognised less often has no look to depart from
-MOST_CANDIDATES, MOST_COMPARED = 5000, 20_000
+FOLDS, MOST_FITTED = 5, 20_000
+MOST_PROBABILITIES = 100_000_000  # images x classes
+LEAST_KAPPA = 0.3  # below it, the features say too little of the classes
+LEAST_CONFIDENT_SHARE = 0.4  # of the mistakes
 
 
 def mislabelled(features: np.ndarray, labels: np.ndarray, seed: int) -> list[tuple[int, int]]:
     """Each such image with the class that it looks like, the surest first.
 
-    A cross-validated linear discriminant must give that class, and so must most of the image's nearest neighbours.
+    Where classes overlap, an image can look like another class and be rightly labelled. Those mistakes lie near the
+    boundary, whereas a wrong label is as far from it as any image. So nobody is accused unless many are confident.
     """
+    from cleanlab.filter import find_label_issues
+    from sklearn.metrics import cohen_kappa_score
+
     classes, own = np.unique(labels, return_inverse=True)
-    order = np.random.default_rng(seed).permutation(len(labels))
-    points, folds = _reduced(features, order[:MOST_COMPARED], len(classes)), np.empty(len(labels), int)
-    folds[order[np.argsort(own[order], kind="stable")]] = np.arange(len(labels)) % FOLDS
-    guesses, margins = np.empty(len(labels), int), np.empty(len(labels))
-    for fold in range(FOLDS):
-        scores = _discriminant(points[folds != fold], own[folds != fold], len(classes), points[folds == fold])
-        guesses[folds == fold] = scores.argmax(1)
-        margins[folds == fold] = scores.max(1) - scores[np.arange(len(scores)), own[folds == fold]]
-    sizes = np.bincount(own)
-    is_consistent = np.bincount(own, guesses == own) / sizes >= CONSISTENT
-    doubtful = np.flatnonzero((guesses != own) & is_consistent[own])
-    # The classes take turns, so that a large one does not fill every neighbourhood.
-    turns = np.empty(len(labels), int)
-    turns[order[np.argsort(own[order], kind="stable")]] = np.concatenate(list(map(np.arange, sizes)))
-    compared = np.flatnonzero(turns < min(4 * sizes.min() + 40, max(MOST_COMPARED // len(classes), 2 * NEIGHBOURS)))
-    found = []
-    for image in doubtful[np.argsort(-margins[doubtful])][:MOST_CANDIDATES].tolist():
-        count = min(NEIGHBOURS, sizes[guesses[image]] // 2)
-        likeness = np.where(compared == image, -np.inf, points[compared] @ points[image])
-        if np.mean(own[compared[np.argpartition(-likeness, count)[:count]]] == guesses[image]) >= AGREEING:
-            found.append((image, int(classes[guesses[image]])))
-    return found
+    if not can_judge_labels(len(labels), len(classes)):
+        return []
+    probabilities = _out_of_sample(features, own, seed)
+    guesses = probabilities.argmax(1)
+    if cohen_kappa_score(own, guesses) < LEAST_KAPPA:
+        return []
+    doubted = find_label_issues(
+        own, probabilities, filter_by="confident_learning", return_indices_ranked_by="self_confidence", n_jobs=1
+    )
+    if len(doubted) < LEAST_CONFIDENT_SHARE * (guesses != own).sum():
+        return []
+    return [(image, int(classes[guesses[image]])) for image in doubted.tolist()]
 
 
-def _reduced(features: np.ndarray, sample: np.ndarray, n_classes: int) -> np.ndarray:
-    """Principal components, of length 1. Few images support only a few."""
-    mean = features[sample].mean(0)
-    centred, count = features[sample] - mean, max(min(MOST_DIMENSIONS, len(sample) // 10), 2 * n_classes)
-    axes = np.linalg.eigh(centred.T @ centred)[1][:, -count:]
-    points = features @ axes - mean @ axes
-    return points / np.linalg.norm(points, axis=1, keepdims=True).clip(min=1e-12)
+def can_judge_labels(n_images: int, n_classes: int) -> bool:
+    """Whether the probabilities of every image for every class fit in memory."""
+    return n_images * n_classes <= MOST_PROBABILITIES
 
 
-def _discriminant(points: np.ndarray, labels: np.ndarray, n_classes: int, asked: np.ndarray) -> np.ndarray:
-    """asked x classes. All classes are taken to be as likely, so that a rare one is not explained away."""
-    means = np.zeros((n_classes, points.shape[1]))
-    np.add.at(means, labels, points)
-    means /= np.bincount(labels, minlength=n_classes).clip(min=1)[:, None]
-    covariance = np.atleast_2d(np.cov((points - means[labels]).T))
-    weights = np.linalg.solve(covariance + (covariance.diagonal().mean() + 1e-12) * np.eye(len(covariance)), means.T)
-    return asked @ weights - (means * weights.T).sum(1) / 2
+def _out_of_sample(features: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
+    """images x classes: the probabilities of logistic regressions that did not see the image."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import StratifiedKFold
+    from sklearn.preprocessing import normalize
+
+    points, n_classes = normalize(features - features.mean(0), copy=False), labels.max() + 1
+    probabilities, generator = np.empty((len(labels), n_classes), np.float32), np.random.default_rng(seed)
+    for others, fold in StratifiedKFold(FOLDS, shuffle=True, random_state=seed).split(points, labels):
+        others = generator.permutation(others)
+        fitted = np.concatenate([others[labels[others] == c][: MOST_FITTED // n_classes] for c in range(n_classes)])
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            regression = LogisticRegression(C=10).fit(points[fitted], labels[fitted])
+        probabilities[fold] = regression.predict_proba(points[fold])
+    return probabilities

@@ -2,6 +2,7 @@
 
 A coarse sketch of each finds the candidates. A pair is then laid one over the other, and must agree in its fine
 detail nearly everywhere. Two X-rays share their outline and not their detail; two stamped pictures share one corner.
+Two handwritten ones share everything, but so do many others: a copy must also agree far better than its lookalikes.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,8 @@ NEAR = 0.5  # between sketches of length 1
 SIDE, BLOCKS, STEPS = 48, 4, 4
 MOST_MOVED = 0.12  # of the side
 SAME_DETAIL = 0.85  # the correlation that two blocks in three reach
+LOOKALIKES = [7, 8, 9, 10]  # neighbours by rank, since the nearer ones may be further copies
+LEAST_LEAD = 0.3  # in that correlation
 
 
 def near_copies(picture: Callable[[int], Image.Image], count: int) -> list[tuple[int, int]]:
@@ -25,11 +28,19 @@ def near_copies(picture: Callable[[int], Image.Image], count: int) -> list[tuple
     sketches -= sketches.mean(0)  # what all the pictures share tells none apart
     axes = np.linalg.eigh(sketches.T @ sketches)[1][:, -DIMENSIONS:]
     points = _of_length_one(sketches @ axes)
-    neighbours = KDTree(points).query(points, NEIGHBOURS + 1, eps=1.0, distance_upper_bound=2 * NEAR)[1]
+    tree = KDTree(points)
+    neighbours = tree.query(points, NEIGHBOURS + 1, eps=1.0, distance_upper_bound=2 * NEAR)[1]
     pairs = sorted({(min(a, b), max(a, b)) for a, own in enumerate(neighbours.tolist()) for b in own if a != b < count})
     whole = _of_length_one(sketches)
     close = [(a, b) for a, b in pairs if np.linalg.norm(whole[a] - whole[b]) < NEAR]
-    return [(a, b) for a, b in close if same_detail(picture(a), picture(b)) >= SAME_DETAIL]
+
+    def is_copy(a: int, b: int) -> bool:
+        if (same := same_detail(first := picture(a), picture(b))) < SAME_DETAIL:
+            return False
+        lookalikes = set(tree.query(points[a], LOOKALIKES, eps=1.0)[1].tolist()) - {a, b, count}
+        return all(same - same_detail(first, picture(other)) >= LEAST_LEAD for other in lookalikes)
+
+    return [pair for pair in close if is_copy(*pair)]
 
 
 def same_detail(first: Image.Image, second: Image.Image) -> float:
