@@ -29,5 +29,5 @@ dependencies:
   - jinja2
   - tqdm
   - pip
-  - pip:  # brings grad-cam and captum
+  - pip:  # brings grad-cam, captum and cleanlab
       - --editable .

@@ -16,7 +16,6 @@ SOURCE = "source"
 UNTESTED = PixelTest(note="It lay outside the budget of the tests on pixels.")
 LARGE = 0.2  # every photograph has a background: it is a finding only if it changes this share of the answers
 LEAST_EXCEPTIONS = 3
-_TOO_MANY_LABELS = " Wrong labels were not sought among so many images and classes: audit a sample for those."
 
 
 class Concerned(NamedTuple):
@@ -72,10 +71,13 @@ def what_was_checked(readings: Scan, suspects: list[Suspect], least_effect: floa
         backgrounds = f"The background of {len(skipped)} of {len(readings.classes)} classes was not tested. {why}"
     else:
         backgrounds = "So were backgrounds."
-    labels = "" if can_judge_labels(len(readings.labels), len(readings.classes)) else _TOO_MANY_LABELS
+    if can_judge_labels(len(readings.labels), len(readings.classes)):
+        labels = "So may wrong labels among classes that look alike."
+    else:
+        labels = "Wrong labels were not sought among so many images and classes: audit a sample for those."
     return (
         f"{'No shortcut was found. ' * is_clear}Marks, looks and sources were sought in every class. {backgrounds} "
-        f"{how_much_was_tested(suspects, least_effect)} A rare or faint mark may have been missed.{labels}"
+        f"{how_much_was_tested(suspects, least_effect)} A rare or faint mark may have been missed. {labels}"
     )
 
 

@@ -3,11 +3,12 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 
 FOLDS, MOST_FITTED = 5, 20_000
 MOST_PROBABILITIES = 100_000_000  # images x classes
 LEAST_KAPPA = 0.3  # below it, the features say too little of the classes
-LEAST_CONFIDENT_SHARE = 0.4  # of the mistakes
+LEAST_CONFIDENT_SHARE = 0.25  # of the mistakes; wrong labels alone give a half
 
 
 def mislabelled(features: np.ndarray, labels: np.ndarray, seed: int) -> list[tuple[int, int]]:
@@ -23,14 +24,15 @@ def mislabelled(features: np.ndarray, labels: np.ndarray, seed: int) -> list[tup
     if not can_judge_labels(len(labels), len(classes)):
         return []
     probabilities = _out_of_sample(features, own, seed)
-    guesses = probabilities.argmax(1)
+    guesses, confidence = probabilities.argmax(1), pd.Series(probabilities.max(1))
+    is_confident, is_mistake = confidence >= confidence.groupby(guesses).transform("median"), guesses != own
     if cohen_kappa_score(own, guesses) < LEAST_KAPPA:
+        return []
+    if is_confident[is_mistake].sum() < LEAST_CONFIDENT_SHARE * is_mistake.sum():
         return []
     doubted = find_label_issues(
         own, probabilities, filter_by="confident_learning", return_indices_ranked_by="self_confidence", n_jobs=1
     )
-    if len(doubted) < LEAST_CONFIDENT_SHARE * (guesses != own).sum():
-        return []
     return [(image, int(classes[guesses[image]])) for image in doubted.tolist()]
 
 
