@@ -75,6 +75,18 @@ def test_edges_are_what_removing_the_earlier_concept_does(kind):
         assert (change[0].flatten(1).T * probe.weights).sum().item() / probe.amount == pytest.approx(weight, rel=1e-3)
 
 
+def test_effects_survive_layer_normalisation():
+    norm, last = nn.LayerNorm(8), nn.Linear(8, 3)
+    network = toys.fill(
+        nn.Sequential(nn.Conv2d(3, 8, 8, 8), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), norm, last)
+    )
+    model = tl.load_model(network, transform=toys.TRANSFORM, device="cpu")
+    traced = tl.ConceptGraph(model, ["1"], 4).fit(toys.tiles(20)).explain(toys.tiles(1, 3), 0, 1)._traced
+    logits, constant = extract(model, toys.tiles(1, 3)).logits[0], last(norm.bias).detach()
+    assert traced.margin == pytest.approx(float(logits[0] - logits[1]), abs=1e-5)
+    assert traced.rest == pytest.approx(float(constant[0] - constant[1]), abs=1e-4)
+
+
 def test_the_images_pass_once_and_a_graph_is_saved_with_its_names(graph, tmp_path):
     model, passed = shortcuts.split(staged()), []
     model.network[0].register_forward_hook(
@@ -108,7 +120,12 @@ def test_other_networks_are_traced(build):
         .fit(toys.tiles(12))
         .explain(toys.tiles(1, 4))
     )
-    assert trace.margin >= 0 and 0 < trace.share_shown <= 1 and trace.hidden.margin.notna().all() and trace._repr_png_()
+    assert (
+        trace.margin >= 0
+        and 0.001 < trace.share_shown <= 1
+        and trace.hidden.margin.notna().all()
+        and trace._repr_png_()
+    )
 
 
 @pytest.mark.parametrize("method", ["sparse", "ice-nmf", "ice-pca", "trance"])

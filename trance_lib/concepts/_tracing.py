@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from ..models import SplitModel
 from ..models.activations import to_maps, to_rows
@@ -44,6 +45,22 @@ def probe_of(reducer: Reducer, rows: Tensor, concept: int, vector: Tensor) -> Pr
     return Probe(weights, float(codes[strong].sum()), codes)
 
 
+class _ConstantDeviations(TorchFunctionMode):
+    """Layer normalisation with the same values, whose slope takes the deviation for a constant (Ali et al., 2022).
+
+    Its output does not change with the scale of its input, so by the true slope gradient × activation is zero.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return (self._layer_norm if func is F.layer_norm else func)(*args, **(kwargs or {}))
+
+    @staticmethod
+    def _layer_norm(inputs: Tensor, shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
+        variance, mean = torch.var_mean(inputs, tuple(range(-len(shape), 0)), correction=0, keepdim=True)
+        normalised = (inputs - mean) * (variance.detach() + eps).rsqrt()
+        return normalised * (1 if weight is None else weight) + (0 if bias is None else bias)
+
+
 class Pass:
     """A forward pass with its graph. It ends at the last of the `layers`, unless the logits are wanted."""
 
@@ -52,7 +69,7 @@ class Pass:
         self.model, self._layouts, calls = model, model.layouts, Counter[str]()
         self._depths = [INPUT, *sorted({*spread_layers(model), *layers}, key=list(model.layers()).index)]
         self._outputs = {INPUT: inputs[None].to(model.device).clone().requires_grad_()}
-        last = None if to_the_end else max(layers, key=self._depths.index)
+        last = max(layers, key=self._depths.index)
 
         def keep(name: str, _module: nn.Module, _inputs: Any, output: Any) -> Any:
             calls[name] += 1
@@ -60,7 +77,9 @@ class Pass:
                 return None
             self._outputs[name] = main_tensor(output)
             if name == last:
-                raise _FarEnough
+                if not to_the_end:
+                    raise _FarEnough
+                hooks.enter_context(_ConstantDeviations())
             return output.clone() if isinstance(output, Tensor) else None  # the next operation may be in place
 
         with ExitStack() as hooks, suppress(_FarEnough):
