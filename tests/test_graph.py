@@ -32,7 +32,7 @@ def staged(offset=0.0):
 
 @pytest.fixture(scope="module")
 def graph():
-    return tl.ConceptGraph(shortcuts.split(staged()), n_concepts=4).fit(shortcuts.labelled(20, 16))
+    return tl.ConceptGraph(shortcuts.split(staged()), n_concepts=6).fit(shortcuts.labelled(20, 16))
 
 
 def test_a_misjudged_picture_is_traced_to_the_square(graph):
