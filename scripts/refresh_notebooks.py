@@ -33,7 +33,7 @@ def refresh(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    os.environ.update(TRANCE_STORE_EXPECTED="1", TRANCE_QUIET="1")
+    os.environ.update(TRANCE_STORE_EXPECTED="1", TRANCE_QUIET="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
     for prefix in sys.argv[1:] or ["[0-9]"]:
         for path in sorted(NOTEBOOKS.glob(f"{prefix}*.ipynb")):
             start = time.perf_counter()
