@@ -58,7 +58,7 @@ def _check(options: argparse.Namespace) -> int:
     model = model_from(options, _still_applying(options, audit))
     if options.json:
         read = [options.audit_file, *model.files, *audit.model.files, *audit.readings.data.paths]
-        checked_destination(options.json, read + (images.files if images else []))
+        checked_destination(options.json, [*read, *(images.files if images else [])])
 
     def checked(audit: "Audit") -> Any:
         audit.least_effect = options.least_effect or audit.least_effect

@@ -29,7 +29,8 @@ def model_of(name: str, arguments: dict[str, Any], has_settings: bool) -> "Split
 
     made, file = _called(name)
     if isinstance(made, nn.Module):
-        model = load_model(made, **arguments | {"preprocessing": arguments["preprocessing"] or {NAMES[0]: None}})
+        own: dict[str, Any] = {"preprocessing": arguments["preprocessing"] or {NAMES[0]: None}}
+        model = load_model(made, **arguments | own)
     elif not isinstance(made, SplitModel):
         raise ValueError(f"{name} gave a {type(made).__name__}: return a torch.nn.Module, or what load_model returns.")
     elif has_settings:

@@ -41,7 +41,7 @@ def _repair(options: argparse.Namespace) -> None:
     out = checked_weights_file(options.out)
     model = options.model and model_from(options, audit_from(options, with_model=False).model.options, announce=False)
     audit = audit_from(options, model=model, weights=options.weights)
-    suspects = audit._numbers(suspects_from(options))
+    suspects = audit._numbers(suspects_from(options) or [])
     start = _start(options.start, audit.model) if method == "tune" else None
     read = [
         options.audit_file,

@@ -40,7 +40,13 @@ def find_copies(readings: Scan, given: Labelled) -> list[Copy]:
         readings.held,
     )
     copies = [
-        Copy(rows[each.original], None, each.copy.path and str(each.copy.path.absolute()), each.label, each.leaks)
+        Copy(
+            rows[each.original],
+            None,
+            str(each.copy.path.absolute()) if each.copy.path else None,
+            each.label,
+            each.leaks,
+        )
         for each in given.copies
         if each.original in rows
     ]

@@ -87,7 +87,7 @@ def _columns(readings: Scan) -> Iterator[_Column]:
 def group_table(readings: Scan, suspects: list[Suspect]) -> pd.DataFrame:
     """`accuracy_by_group`, with how strongly each column predicts each class, and the suspects of each group."""
     table = accuracy_by_group(readings.data, readings.held, accuracy=readings.predicted)
-    predicts, companions = {}, {}
+    predicts, companions = dict[tuple, float](), dict[tuple, list[int]]()
     for column in _columns(readings):
         leads = _leads(column)[0]
         predicts |= {(column.name, readings.class_name(label)): lead for label, lead in zip(readings.classes, leads)}
@@ -178,7 +178,7 @@ def _failures(readings: Scan, column: _Column) -> Iterator[Finding]:
     ]
     groups, classes = np.nonzero(is_comparable & (total >= 3))
     in_cells = hypergeom.cdf(right[groups, classes], n[classes], n_right[classes], total[groups, classes])
-    tests += [(g, np.arange(len(n)) == c, p) for g, c, p in zip(groups, classes, in_cells)]
+    tests += [(g, np.arange(len(n)) == c, p) for g, c, p in zip(groups.tolist(), classes, in_cells)]
     adjusted = false_discovery_control(np.clip([p for _, _, p in tests], 0, 1)) if tests else []
 
     worst: dict[int, tuple[float, np.ndarray]] = {}

@@ -39,9 +39,9 @@ class Workers:
                 with np.load(file) as kept:
                     yield dict(kept)
         for position, result in self.run(function, shared, [jobs[i] for i in to_do]):
-            if (file := files[to_do[position]]) and len(jobs) > 2:
+            if (destination := files[to_do[position]]) and len(jobs) > 2:
                 np.savez(content := io.BytesIO(), **result)
-                write_atomically(file, content.getvalue())
+                write_atomically(destination, content.getvalue())
             yield result
 
 

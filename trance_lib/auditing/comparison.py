@@ -137,7 +137,7 @@ def _require_comparable(earlier: Scan, given: Labelled) -> None:
     pairs = set(zip(earlier.labels.tolist(), given.labels[is_known].tolist()))
     if np.array(now)[is_known].tolist() != then or len(pairs) != len(earlier.classes):
         raise ValueError(_OTHER_IMAGES)
-    for image in np.flatnonzero(~is_known):
+    for image in np.flatnonzero(~is_known).tolist():
         try:
             given.images[image]
         except (OSError, ValueError):

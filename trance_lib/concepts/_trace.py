@@ -149,7 +149,7 @@ class Tracer:
     def _followed_back(
         self, chosen: list[int], deciding: list[Probe], effects: dict[str, Tensor]
     ) -> tuple[list[list[Node]], list[Edge]]:
-        layers, edges, names = [], list[Edge](), list(self._dictionaries)[::-1]
+        layers, edges, names = list[list[Node]](), list[Edge](), list(self._dictionaries)[::-1]
         for layer, before in zip(names, [*names[1:], None]):
             if not chosen:
                 break

@@ -31,7 +31,7 @@ def read_table(table: Any, label_column: str | None, folder: Path | None, notes:
         header, rows = of_frame(table)
     width = max(map(len, [header, *rows]))
     header, *rows = ([*row, *[""] * (width - len(row))] for row in [header, *rows])
-    columns = dict(enumerate(zip(*rows)))
+    columns: dict[int, Row] = dict(enumerate(zip(*rows)))
     if any(header) and plain(header[0]) in ("", "unnamed0") and not any(map(is_image_name, columns.get(0, ()))):
         columns.pop(0, None)  # the index, which pandas writes under no header
 

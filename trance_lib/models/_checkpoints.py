@@ -149,7 +149,7 @@ def preprocessing_in(checkpoint: Mapping[str, Any], notes: list[str]) -> dict[st
     }
     said["size"] = said["size"][-2:] if isinstance(said["size"], list | tuple) else said["size"]
     said["resize"] = {theirs: ours for ours, theirs in TIMM_MODES.items()}.get(_said(checkpoint, ("crop_mode",), str))
-    settings = {}
+    settings: dict[str, Any] = {}
     for name, value in (said | dict(_said(checkpoint, ("preprocessing",), Mapping) or {})).items():
         try:
             settings |= {} if value is None else checked_settings({name: value})

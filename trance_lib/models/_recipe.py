@@ -52,8 +52,8 @@ class Recipe:
         left, top, right, bottom = _frame(preprocess, (1600, 1200)) or (0, 0, 1600, 1200)
         across, down = (right - left) / 1600, (bottom - top) / 1200
         resize = "pad" if down > 1.1 else "squash" if abs(across - down) < 0.02 else "crop"
-        mean, std = (-preprocess._black / preprocess._span).flatten(), (1 / preprocess._span).flatten()
-        mean, std = (tuple(round(each, 4) + 0.0 for each in values.tolist()) for values in (mean, std))
+        exact = (-preprocess._black / preprocess._span).flatten(), (1 / preprocess._span).flatten()
+        mean, std = (tuple(round(each, 4) + 0.0 for each in values.tolist()) for values in exact)
         crop = across if resize == "pad" else max(across, down)
         return cls((height, width), mean, std, resize, min(round(crop, 2), 1.0))
 
@@ -82,8 +82,9 @@ class Recipe:
         from timm.data import create_transform
 
         shape, mode = (len(self.mean), *self.size), TIMM_MODES[self.resize]
-        options = {"interpolation": self.interpolation, "crop_pct": self.crop, "crop_mode": mode}
-        return create_transform(shape, mean=self.mean, std=self.std, **options)
+        return create_transform(
+            shape, mean=self.mean, std=self.std, interpolation=self.interpolation, crop_pct=self.crop, crop_mode=mode
+        )
 
 
 NAMES = tuple(each.name for each in fields(Recipe))

@@ -92,7 +92,8 @@ class Preprocessing:
         """Without antialiasing, grain survives any reduction, and a network may have learned from it."""
         grain = np.random.default_rng(0).integers(0, 256, (side, side), np.uint8)
         large = Image.fromarray(grain).convert("RGB")
-        small = large.crop((0, 0, *[max(self.probe.shape[2:])] * 2))
+        own_side = max(self.probe.shape[2:])
+        small = large.crop((0, 0, own_side, own_side))
         reduced, whole = (self(each).diff(dim=2).abs().mean() for each in (large, small))
         return bool(reduced < 0.3 * whole) or not self.keeps_colours
 

@@ -50,7 +50,8 @@ def checked_weights_file(path: str | os.PathLike[str], original: SplitModel | No
 
 def _like_the_original(module: nn.Module, original: SplitModel) -> State:
     """With its keys, and its precision."""
-    dtypes, unused = original._stored[:2] if original._stored else ({}, {})
+    dtypes: dict[str, torch.dtype] = original._stored[0] if original._stored else {}
+    unused = original._stored[1] if original._stored else {}
     state = dict(module.state_dict())
     if is_transformers(module) and not set(dtypes) <= set(state):
         state = as_on_disk(module)

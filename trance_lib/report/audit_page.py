@@ -91,7 +91,11 @@ def audit_page(
     order = sorted(
         map(numbers.__getitem__, leading), key=lambda n: (places.get(n, len(places)), table.verdict[n] != RELIED_ON)
     )
-    (count, side), galleries, cards = (5, 160) if len(order) <= ROOMY else (3, 88), audit._galleries, {}
+    (count, side), galleries, cards = (
+        (5, 160) if len(order) <= ROOMY else (3, 88),
+        audit._galleries,
+        {},
+    )
     for place, number in enumerate(order):
         about = number, table.loc[number], records.suspects[number], galleries[number], texts.get(number, "")
         cards[number] = _card(readings, *about, count * (pictures and place < MOST_PICTURED), side)
@@ -110,7 +114,14 @@ def audit_page(
         architecture=audit.model.architecture if pictures else Path(audit.model.architecture).name,
         left_out=audit.left_out if pictures else without_names(audit.left_out),
         cards=list(cards.values()),
-        findings=[(each, cards.get(each.suspect), _typical(readings, each) if pictures else []) for each in findings],
+        findings=[
+            (
+                each,
+                None if each.suspect is None else cards.get(each.suspect),
+                _typical(readings, each) if pictures else [],
+            )
+            for each in findings
+        ],
         checked=audit._checked,
         tested=how_much_was_tested(records.suspects, audit.least_effect),
         most_attention=MOST_ATTENTION,

@@ -57,7 +57,7 @@ def add_edit(arrays: Arrays, prefix: str, edit: Edit | None, pictures: bool = Tr
         arrays |= packed(prefix, [picture for donor in edit.donors + edit.spare for picture in donor])
     elif isinstance(edit, Paste):
         masks = [decoding.unpacked(donor.mask).convert("L").resize(OUTLINE) for donor in edit.donors + edit.spare]
-        arrays[f"{prefix}outlines"] = np.stack(masks)
+        arrays[f"{prefix}outlines"] = np.stack([np.asarray(each) for each in masks])
     about = {"kind": "paste", "framing": edit.framing.edges} if isinstance(edit, Paste) else {"kind": "swap"}
     return {**about, "donors": len(edit.donors), "origins": edit.origins}
 
