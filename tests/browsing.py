@@ -57,3 +57,6 @@ def jupyter_lab(folder, code):
             yield f"http://127.0.0.1:{port}/lab/tree/a.ipynb?token=test"
         finally:
             server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(10)
+            server.kill()  # a thread of AnyIO's can keep it alive after it has stopped its kernels

@@ -4,7 +4,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 from trance_lib._utils.tables import save_table
 from trance_lib.experiments import HeldOutTrial
@@ -53,11 +52,10 @@ def test_a_name_like_a_formula_stays_text_in_a_spreadsheet(tmp_path):
 
 def test_the_manuals_own_reducer_gets_a_row_in_the_comparison(model, fit, held):
     manual = (Path(__file__).parents[2] / "docs" / "library.md").read_text(encoding="utf-8")
-    names = {"torch": torch, "Method": Method, "concept_scores": concept_scores, "concept_records": []}
-    names["trial"] = HeldOutTrial(model, fit, held, 0)
-    for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[-2:]:
-        exec(example, names)
-    assert summarise(names["concept_records"]).r2["svd"] > 0.5
+    (example,) = (each for each in re.findall(r"```python\n(.*?)```", manual, re.DOTALL) if "class Truncated" in each)
+    exec(example, names := {})
+    mine = Method("svd", lambda n_concepts: names["TruncatedSVD"](), 10)
+    assert summarise(concept_scores(HeldOutTrial(model, fit, held, 0), mine, n_concepts=10)).r2["svd"] > 0.5
 
 
 def test_centred_scores_do_not_change_when_every_logit_does():
