@@ -77,7 +77,8 @@ def what_was_checked(readings: Scan, suspects: list[Suspect], least_effect: floa
         labels = "Wrong labels were not sought among so many images and classes: audit a sample for those."
     return (
         f"{'No shortcut was found. ' * is_clear}Marks, looks and sources were sought in every class. {backgrounds} "
-        f"{how_much_was_tested(suspects, least_effect)} A rare or faint mark may have been missed. {labels}"
+        f"{how_much_was_tested(suspects, least_effect)} "
+        f"A mark may have been missed if it is rare or faint, or lies on a backdrop that only its class has. {labels}"
     )
 
 
