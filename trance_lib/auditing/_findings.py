@@ -72,7 +72,7 @@ def what_was_checked(readings: Scan, suspects: list[Suspect], least_effect: floa
     else:
         backgrounds = "So were backgrounds."
     if can_judge_labels(len(readings.labels), len(readings.classes)):
-        labels = "So may wrong labels among classes that look alike."
+        labels = "Among classes that look alike, a wrong label may go unnoticed."
     else:
         labels = "Wrong labels were not sought among so many images and classes: audit a sample for those."
     return (
