@@ -15,6 +15,7 @@ autodoc_typehints, add_module_names, default_role = "none", False, "literal"
 napoleon_use_ivar, napoleon_use_rtype = True, False
 html_theme, html_title, html_static_path, html_css_files = "furo", project, ["static"], ["site.css"]
 html_copy_source = False
+html_show_search_summary = False  # a site that is opened from a file may not fetch its own pages
 
 CONTENTS = {
     "The series": ["notebooks/*"],
