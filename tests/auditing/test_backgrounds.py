@@ -50,11 +50,11 @@ def scenes(n_faded_in_ten):
 def colour_encoder(monkeypatch):
     """A token is its patch's redness, scaled so that a faded subject lies within the margin of the boundary."""
 
-    def encode(inputs):
+    def encode(inputs, device):
         redness = np.stack(inputs)[:, 7::14, 7::14, 0].reshape(len(inputs), -1) / RED
-        return 6 * BOUNDARY_MARGIN * redness[..., None], redness
+        return backgrounds.Encoded(6 * BOUNDARY_MARGIN * redness[..., None], redness, redness[:, :1])
 
-    monkeypatch.setattr(backgrounds, "_encode", encode)
+    monkeypatch.setattr(backgrounds, "encode", encode)
 
 
 def audited(images):
@@ -95,8 +95,8 @@ def test_the_check_ignores_the_scale_of_a_saved_direction(colour_encoder):
 
 def test_each_picture_is_encoded_once(colour_encoder, monkeypatch):
     counts = []
-    encode = backgrounds._encode
-    monkeypatch.setattr(backgrounds, "_encode", lambda inputs: (counts.append(len(inputs)), encode(inputs))[1])
+    encode = backgrounds.encode
+    monkeypatch.setattr(backgrounds, "encode", lambda *given: (counts.append(len(given[0])), encode(*given))[1])
     pictures = [picture for picture, _ in scenes(0)[0][:12]]
     subjects = SubjectSegmenter.of(pictures[:8])
     subjects.are_sound(pictures)
@@ -111,7 +111,7 @@ def test_poor_outlines_are_neither_swapped_nor_made_into_backdrops(colour_encode
 
     suspect = audit.result.suspects[number]
     swap = edit_of(audit.result.scan, audit.result.reader, suspect, 0)
-    assert [swap.suits(picture) for picture, _ in images] == (~is_faded).tolist()
+    assert swap.suits(audit.result.reader.content, np.arange(len(images))).tolist() == (~is_faded).tolist()
     assert not is_faded[np.array(swap.origins)].any()
     assert not is_faded[suspect.test.paste.images].any()
     assert not is_faded[suspect.test.hide.images].any()

@@ -126,9 +126,9 @@ def test_saving_weights_keeps_other_weights(model):
 
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:200], lambda b: b[:170] + b"\xff" + b[171:]])
 def test_only_a_damaged_part_of_a_scan_is_run_again(damage):
-    def job(_, number):
-        ran.append(number)
-        return {"values": np.full(50, number)}
+    def job(_, numbers):
+        ran.extend(numbers)
+        return ({"values": np.full(50, number)} for number in numbers)
 
     ran, workers = [], Workers(folder=Path("parts"))
     list(workers.resume(job, None, [1, 2, 3], ["a", "b", "c"]))

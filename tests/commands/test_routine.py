@@ -232,15 +232,16 @@ def test_an_interrupted_scan_resumes(monkeypatch):
     from trance_lib.auditing.detect import scanning
 
     monkeypatch.setattr(scanning, "IMAGES_PER_JOB", 8)
-    read, real = [], scanning._scan_job
+    read, real = [], scanning._scan_jobs
 
-    def failing_once(reading, images):
-        read.append(images)
-        if len(read) == 4:
-            raise KeyboardInterrupt
-        return real(reading, images)
+    def failing_once(reading, jobs):
+        for result in real(reading, jobs):
+            read.append(result)
+            if len(read) == 4:
+                raise KeyboardInterrupt
+            yield result
 
-    monkeypatch.setattr(scanning, "_scan_job", failing_once)
+    monkeypatch.setattr(scanning, "_scan_jobs", failing_once)
     before = tl.Audit.load("audit.audit", with_model=False).findings
     assert (main(AUDIT), main(AUDIT), len(read)) == (130, 0, 6)
     assert not list(Path().glob(".*"))

@@ -143,7 +143,7 @@ def test_an_audit_has_the_same_findings_when_one_of_two_workers_is_killed(tmp_pa
             "add",
             lambda self, part: ("unreadable" in part and workers[0].kill(), add(self, part)),
         )
-        patch.setattr(scanning, "read_batches", counted := Mock(wraps=scanning.read_batches))
+        patch.setattr(scanning, "read_described", counted := Mock(wraps=scanning.read_described))
         spread = tl.Audit(model, n_concepts=6).fit(photos, scheduler=address)
     alone = tl.Audit(model, n_concepts=6).fit(photos)
     assert workers[0].wait(10)

@@ -1,7 +1,6 @@
 """Whether another model relies on an audit's shortcuts. It is a gate: what it could not test never passes."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,13 +16,13 @@ from ..models.preprocessing import ReadyInputs
 from ..utils.messages import listed
 from ..utils.progress import progress
 from .data.audited_images import AuditedImages
+from .data.contents import Contents
 from .data.labelled import outcomes_of, stratified_order
-from .data.pictures import Content, input_of, picture_of
 from .intervene.edit_making import NoEdit, edit_of
 from .intervene.evaluation import Classifier, Editor
 from .intervene.pixel_tests import NOT_RELIED_ON, RELIED_ON, PixelTest
 from .intervene.proof import ImagesToEdit, with_audited_success_rates
-from .intervene.regions import outline_of
+from .intervene.regions import outlines_of
 from .quality.groups import accuracy_by_group, groups_in, weakest_as_text
 from .quality.plausibility import doubt_about_accuracy, require_class_order
 from .report import coverage
@@ -157,14 +156,14 @@ def check_model(result: AuditResult, model: SplitModel, suspects: dict[int, Susp
     data.require_sources()
     model.expect(lambda: data.source(0).read())
     outcomes = _outcomes_in(model.classes, data)
-    content = partial(_content, data, result.model, model)
+    contents = _contents(data, result.model, model)
     order = stratified_order(data.labels, seed)
     held = order[data.held[order]]
 
     n_classified = CLASSIFIED_FOR_GROUPS if data.groups else MIN_CLASSIFIED
     classified = held[: max(n_classified, CLASSIFIED_PER_CLASS * len(scan.classes))]
     predicted = np.full(len(data.labels), -1)
-    predicted[classified] = _predictions(model, data, outcomes, content, classified)
+    predicted[classified] = _predictions(model, data, outcomes, contents, classified)
 
     classifier = Classifier(model)
     rows = {}
@@ -174,7 +173,7 @@ def check_model(result: AuditResult, model: SplitModel, suspects: dict[int, Susp
         except NoEdit as reason:
             test = PixelTest(note=str(reason))
         else:
-            editor = Editor(edit, content, model.preprocess, partial(outline_of, scan, result.reader, suspect))
+            editor = Editor(edit, contents, partial(outlines_of, scan, result.reader, suspect))
             if images is None:
                 edited = _held_out_set(scan, suspect, editor, held)
             else:
@@ -207,15 +206,14 @@ def _predictions(
     model: SplitModel,
     data: AuditedImages,
     outcomes: dict[int, int],
-    content: Callable[[int], Content],
+    contents: Contents,
     images: np.ndarray,
 ) -> np.ndarray:
     """Among the audit's classes, or -1. A model that does not do its task relies on nothing, so it is refused."""
     labels = data.labels[images]
     if len(np.unique(labels)) < 2:
         raise ValueError("A check needs held-out images of two classes or more: give some with --images.")
-    inputs = (input_of(model.preprocess, content(image)) for image in progress(images.tolist(), "Held-out images"))
-    predicted = Classifier(model).predict(inputs).predicted
+    predicted = Classifier(model).predict_images(contents, images).predicted
     as_the_model_has_them = replace(
         data, labels=np.array([outcomes[each] for each in data.labels.tolist()]), class_names=model.classes.outcomes
     )
@@ -290,15 +288,14 @@ def _outcomes_in(classes: Classes, data: AuditedImages) -> dict[int, int]:
     return found
 
 
-def _content(data: AuditedImages, audited: SplitModel, model: SplitModel, image: int) -> Content:
+def _contents(data: AuditedImages, audited: SplitModel, model: SplitModel) -> Contents:
     """A tensor is an input of the audited model. The checked one may need another scale or size."""
-    content = model.preprocess.read(data.source(image))
-    if isinstance(content, Tensor) and not isinstance(model.preprocess, ReadyInputs):
-        ours = audited.preprocess.probe
-        theirs = model.preprocess.probe
-        if ours.shape != theirs.shape or not torch.equal(ours, theirs):
-            return picture_of(audited.preprocess, content)
-    return content
+    contents = Contents(model.preprocess, data, model.loader)
+    if isinstance(model.preprocess, ReadyInputs) or not isinstance(contents(0), Tensor):
+        return contents
+    if torch.equal(audited.preprocess.probe, model.preprocess.probe):
+        return contents
+    return replace(contents, made_for=audited.preprocess)
 
 
 def _row(scan: ScanResult, suspect: Suspect, test: PixelTest, least_effect: float) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from ..utils.cluster import run_jobs
 from ..utils.files import recorded_writes, write_atomically
 
 Arrays = dict[str, np.ndarray]
+RunJobs = Callable[[Any, list[Any]], Iterator[Arrays]]  # from what is shared and some jobs, to the result of each
 RESULT_FILE = "scan-{}.npz"
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -28,10 +29,11 @@ class Workers:
         """Each job's position with `function(shared, job)`, in any order."""
         return run_jobs(self.client, function, shared, jobs)
 
-    def resume(
-        self, function: Callable[[Any, Any], Arrays], shared: Any, jobs: Sequence[Any], keys: list[str]
-    ) -> Iterator[Arrays]:
-        """The results of `run`. A job whose key has an undamaged file in the folder is not run again."""
+    def resume(self, function: RunJobs, shared: Any, jobs: Sequence[Any], keys: list[str]) -> Iterator[Arrays]:
+        """The jobs' results, in any order. A job whose key has an undamaged file in the folder is not run again.
+
+        In this process `function` is given all the jobs at once, so that one loader can serve them.
+        """
         files = [self.folder / RESULT_FILE.format(key) if self.folder else None for key in keys]
         unfinished = []
         for position, file in enumerate(files):
@@ -40,7 +42,12 @@ class Workers:
                 unfinished.append(position)
             else:
                 yield kept
-        for position, result in self.run(function, shared, [jobs[each] for each in unfinished]):
+        waiting = [jobs[each] for each in unfinished]
+        if self.client is None:
+            results: Iterator[tuple[int, Arrays]] = enumerate(function(shared, waiting))
+        else:
+            results = self.run(lambda shared, job: next(function(shared, [job])), shared, waiting)
+        for position, result in results:
             file = files[unfinished[position]]
             if file and len(jobs) > 2:  # A shorter scan is quick to repeat.
                 _write(file, result)

@@ -10,7 +10,6 @@ from torch.nn import functional as F
 
 from ..images.inpainting import MAX_OVERLAP, inpaint
 from ..models import SplitModel
-from ..models.activations import BATCH_SIZE
 from .trace import Node, as_outcomes
 
 N_CONTROLS = 19  # A part that is no different from other places beats them all once in twenty times.
@@ -62,7 +61,7 @@ def hide_parts(
         to_avoid |= region
         masks = torch.from_numpy(np.stack([region, *shifted_regions(region, to_avoid, generator)]))[:, None].float()
         edited = inpaint(inputs.expand(len(masks), -1, -1, -1), masks)
-        logits = torch.cat([as_outcomes(model.logits(batch)) for batch in edited.split(BATCH_SIZE)]).cpu().numpy()
+        logits = as_outcomes(model.in_batches(model.logits, edited, exact=True)).cpu().numpy()
         changes = logits[:, target] - logits[:, versus] - margin
         answers = logits.argmax(1)
         hidden.append(

@@ -48,7 +48,7 @@ class ImageSample:
         """All the images, in the order of `positions`."""
         yield from self.kept.batches()
         if len(self.rest):
-            yield from stream(self.kept.model, self.rest)
+            yield from stream(self.kept.model, self.rest, with_pictures=True)
 
 
 def files_of(images: Activations | ImageSet) -> list[Path]:

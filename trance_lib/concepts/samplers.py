@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..models import SplitModel
-from ..models.activations import BATCH_SIZE, Activations
+from ..models.activations import Activations
 from ..utils.memory import releasing_memory
 from ..utils.messages import first_line
 from ..utils.progress import progress
@@ -125,7 +125,10 @@ def _mostly_overlap(mask: np.ndarray, other: np.ndarray) -> bool:
 def pooled_rows(model: SplitModel, pieces: Tensor) -> Tensor:
     """pieces x channels: the spatial mean of each piece's activations."""
     try:
-        return torch.cat([model.folded.features(batch)[0].mean((2, 3)) for batch in pieces.split(BATCH_SIZE)])
+        folded = model.folded
+        return model.in_batches(lambda batch: folded.features(batch)[0].float().mean((2, 3)), pieces)
+    except torch.OutOfMemoryError:
+        raise
     except (RuntimeError, AssertionError, ValueError) as error:
         raise ValueError(
             f"The model cannot take patches of shape {tuple(pieces.shape[1:])} ({first_line(error)}). "

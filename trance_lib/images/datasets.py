@@ -25,7 +25,7 @@ Collate = Callable[[list[Any]], Any]
 class DatasetItem:
     """One item of a data set, which is read whenever it is needed."""
 
-    def __init__(self, dataset: Any, index: int, collate: Collate | None, label_key: str | None) -> None:
+    def __init__(self, dataset: Any, index: int, collate: Collate | None, label_key: str | None, workers: int) -> None:
         self._concatenated: list[Any] = []
         while type(dataset) in (data.Subset, data.ConcatDataset):
             if type(dataset) is data.Subset:
@@ -40,6 +40,7 @@ class DatasetItem:
         self._index = index
         self._collate = collate
         self._label_key = label_key
+        self.workers = workers  # of its loader, which has shown that so many processes can share the data set
 
     def read(self) -> Any:
         """The image. This also caches `label` and `cells`, so that they cost no second read."""
@@ -72,6 +73,11 @@ class DatasetItem:
         return vars(self)["cells"]
 
     @property
+    def known(self) -> dict[str, Any]:
+        """What `read` has cached, for a worker to send back."""
+        return {name: value for name, value in vars(self).items() if name in ("label", "cells")}
+
+    @property
     def path(self) -> Path | None:
         """Known only for torchvision's folder data sets."""
         from torchvision.datasets import DatasetFolder
@@ -97,7 +103,8 @@ def dataset_items(source: Any, label_key: str | None = None) -> list[DatasetItem
     indices = _sampled_indices(source) if is_loader else range(len(dataset))
     has_own_collate = is_loader and source.batch_sampler and source.collate_fn is not data.default_collate
     collate = source.collate_fn if has_own_collate else None
-    items = [DatasetItem(dataset, index, collate, label_key) for index in indices]
+    workers = source.num_workers if is_loader and source.worker_init_fn is None else 0
+    items = [DatasetItem(dataset, index, collate, label_key, workers) for index in indices]
     if items:
         _require_deterministic(items[0])
     return items

@@ -26,6 +26,8 @@ class LoadContext:
     members: list["LazyImage"] = field(default_factory=list, repr=False)
     tables: list[Path] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # By file: its size and times when it was hashed, and its SHA-256.
+    digests: dict[Path, tuple[tuple[int, ...], bytes]] = field(default_factory=dict, repr=False)
 
     @cached_property
     def uses_16_bits(self) -> bool:
@@ -37,6 +39,15 @@ class LoadContext:
                     open_image(content)  # raises UnknownWhite for a dark one
                     return True
         return False
+
+    def file_digest(self, path: Path) -> bytes:
+        """A file is hashed once, and again only if it has been written since."""
+        status = path.stat()
+        version = status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+        if path not in self.digests or self.digests[path][0] != version:
+            with path.open("rb") as file:
+                self.digests[path] = version, hashlib.file_digest(file, "sha256").digest()
+        return self.digests[path][1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +85,13 @@ class LazyImage:
             return self.given_part
         return next((cell for header, cell in self.cells.items() if header_key(header) in SPLIT_HEADERS), None)
 
+    @property
+    def max_workers(self) -> int | None:
+        """None for a file. Anything else may hold an open file, which processes would read at the same position."""
+        if isinstance(self.given, DatasetItem) and self.given.workers:
+            return self.given.workers
+        return None if self.path else 0
+
     def content(self) -> Path | Image.Image | Tensor:
         """A file, a picture, or an input of the network."""
         content = checked_image(self.given.read()) if isinstance(self.given, DatasetItem) else self.given
@@ -102,8 +120,7 @@ class LazyImage:
     def _digest(self) -> object:
         content = self.path or self.content()
         if isinstance(content, Path):
-            with content.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").digest()
+            return self.context.file_digest(content)
         if isinstance(content, Image.Image) and content.mode == "P":
             content = content.convert("RGBA")
         pixels = np.asarray(content)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..concepts.bottleneck import Bottleneck
-from ..models.activations import BATCH_SIZE, Activations
+from ..models.activations import Activations
 from ..utils.progress import progress
 from .base import ImportanceInputs
 
@@ -58,6 +58,6 @@ def sampled_indices(
     # Entry i is the first design, with the factors of concept i taken from the second.
     mixed = torch.where(torch.eye(n_concepts, dtype=torch.bool)[:, None], second, first)
     masks = torch.cat([first, *mixed]).to(codes)
-    logits = torch.cat([bottleneck.logits(image, batch[:, None] * codes) for batch in masks.split(BATCH_SIZE)])
+    logits = image.model.in_batches(lambda batch: bottleneck.logits(image, batch[:, None] * codes), masks, exact=True)
     scores = bottleneck.score(logits).view(n_concepts + 1, designs)
     return (scores[1:] - scores[0]).square().mean(1) / (2 * scores.var()).clamp(min=1e-30)

@@ -6,8 +6,10 @@ rows  (images·h·w) x channels: one row for each position, image by image
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,13 +17,13 @@ from PIL import Image
 from torch import Tensor
 
 from ..images import ImageSet, ImageSource, load_images
+from ..images.loader import DIFFERENT_SIZES
 from ..utils.memory import releasing_memory
 from ..utils.progress import progress
 from ..utils.torch_state import plain_torch
-from .photos import Edit, Origin, Photo
+from .photos import Edit, Kept, Origin, Photo, decode
+from .preprocessing import Preprocessing
 from .split import SplitModel
-
-BATCH_SIZE = 8
 
 
 @dataclass(repr=False)
@@ -53,7 +55,7 @@ class Activations:
 
     def batches(self) -> Iterator[Activations]:
         """The same images, a few at a time."""
-        return (self[start : start + BATCH_SIZE] for start in range(0, len(self), BATCH_SIZE))
+        return (self[positions] for positions in self.model.loader.split(range(len(self))))
 
     @property
     def rows(self) -> Tensor:
@@ -100,7 +102,7 @@ def extract(model: SplitModel, images: Images, edit: Edit | None = None) -> Acti
     """Run the images through the network, and keep all their activations."""
     if isinstance(images, Activations) and images.model is model and edit is None:
         return images
-    return joined(list(stream(model, images, edit)))
+    return joined(list(stream(model, images, edit, with_pictures=True)))
 
 
 def as_set(model: SplitModel, images: Images) -> Activations | ImageSet:
@@ -113,46 +115,115 @@ def as_set(model: SplitModel, images: Images) -> Activations | ImageSet:
 
 
 def stream(
-    model: SplitModel, images: Images, edit: Edit | None = None, unreadable: dict[str, str] | None = None
+    model: SplitModel,
+    images: Images,
+    edit: Edit | None = None,
+    unreadable: dict[str, str] | None = None,
+    with_pictures: bool = False,
 ) -> Iterator[Activations]:
     """The images' activations, a batch at a time, in the memory of one batch.
 
     An image that cannot be read is an error. If `unreadable` is given, the error is recorded there instead.
+    Thumbnails are made only `with_pictures`.
     """
     images = as_set(model, images)
     if isinstance(images, Activations) and images.model is model and edit is None:
         yield from images.batches()
         return
-    for photos, inputs in read_batches(model, images, edit, unreadable):
+    for photos, inputs in read_batches(model, images, edit, unreadable, with_pictures):
         yield _run(model, photos, inputs)
 
 
 def read_batches(
-    model: SplitModel, images: Activations | ImageSet, edit: Edit | None, unreadable: dict[str, str] | None
+    model: SplitModel,
+    images: Activations | ImageSet,
+    edit: Edit | None,
+    unreadable: dict[str, str] | None,
+    with_pictures: bool = True,
 ) -> Iterator[tuple[list[Photo], Tensor]]:
     """The network's inputs, a batch at a time. The arguments are those of `stream`."""
-    named = [(name, origin.edited(edit, i)) for i, (name, origin) in enumerate(_named_origins(images))]
+    named = {i: (name, origin.edited(edit, i)) for i, (name, origin) in enumerate(_named_origins(images))}
+    for batch in _read_named(model, named, model.loader.split(range(len(named))), unreadable, with_pictures, None):
+        if batch.photos:
+            yield batch.photos, batch.inputs
+
+
+class PhotoBatch(NamedTuple):
+    """The images of a batch that could be read, which may be none."""
+
+    positions: list[int]
+    photos: list[Photo]
+    inputs: Tensor
+    descriptions: list[Any]
+
+
+Describe = Callable[[Tensor, Kept], Any]
+
+
+def read_described(
+    model: SplitModel,
+    images: ImageSet,
+    batches: list[np.ndarray],
+    unreadable: dict[str, str] | None,
+    describe: Describe,
+) -> Iterator[PhotoBatch]:
+    """These batches of positions, with what `describe` says of each image. It runs where the image is decoded."""
+    positions = [batch.tolist() for batch in batches]
+    named = {i: _named_origin(images, i) for batch in positions for i in batch}
+    return _read_named(model, named, positions, unreadable, True, describe)
+
+
+def _read_named(
+    model: SplitModel,
+    named: dict[int, tuple[str, Origin]],
+    batches: Sequence[Sequence[int]],
+    unreadable: dict[str, str] | None,
+    with_pictures: bool,
+    describe: Describe | None,
+) -> Iterator[PhotoBatch]:
+    preprocess = model.preprocess
+    loader = model.loader.for_images(origin.source for _, origin in named.values())
+    if any(origin.edits for _, origin in named.values()):  # A user's edit may draw random numbers.
+        loader = replace(loader, workers=0)
+    read = partial(_read_one, preprocess, named, unreadable is not None, with_pictures, describe)
     shapes = set()
-    for start in releasing_memory(progress(range(0, len(named), BATCH_SIZE), "Activations")):
-        photos = []
-        inputs = []
-        for name, origin in named[start : start + BATCH_SIZE]:
-            try:
-                photo, tensor = Photo.read(model.preprocess, origin, name)
-            except (OSError, ValueError) as error:
-                if unreadable is None:
-                    raise
-                unreadable[str(origin.source.path or name)] = str(error)
-                continue
-            shapes.add(tensor.shape)
+    for batch, positions in zip(
+        releasing_memory(progress(loader.load(read, batches), "Activations", len(batches))), batches
+    ):
+        found = PhotoBatch([], [], batch.inputs, [])
+        for position, (kept, description) in zip(positions, batch.notes):
+            name, origin = named[position]
+            if kept is not None:
+                found.positions.append(position)
+                found.photos.append(Photo.of(preprocess, origin, name, kept))
+                found.descriptions.append(description)
+            elif unreadable is not None:
+                unreadable[str(origin.source.path or name)] = description
+        if found.photos:
+            shapes.add(batch.inputs.shape[1:])
             if len(shapes) > 1:
-                raise ValueError(f"{name} has another size than the images before it: make the transform resize.")
-            photos.append(photo)
-            inputs.append(tensor)
-        if photos:
-            batch = torch.stack(inputs)
-            model.preprocess.require_in_range(batch)
-            yield photos, batch
+                raise ValueError(DIFFERENT_SIZES)
+            preprocess.require_in_range(batch.inputs)
+        yield found
+
+
+def _read_one(
+    preprocess: Preprocessing,
+    named: dict[int, tuple[str, Origin]],
+    may_skip: bool,
+    with_pictures: bool,
+    describe: Describe | None,
+    position: int,
+) -> tuple[Tensor | None, tuple[Kept | None, Any]]:
+    """The note of an image that is skipped is the reason."""
+    name, origin = named[position]
+    try:
+        inputs, kept = decode(preprocess, origin, name, with_pictures)
+    except (OSError, ValueError) as error:
+        if not may_skip:
+            raise
+        return None, (None, str(error))
+    return inputs, (kept, describe and describe(inputs, kept))
 
 
 def _named_origins(images: Activations | ImageSet) -> Iterator[tuple[str, Origin]]:
@@ -161,16 +232,19 @@ def _named_origins(images: Activations | ImageSet) -> Iterator[tuple[str, Origin
         for photo in images.photos:
             yield photo.name, photo.origin or Origin(ImageSet([photo.read_input()]).sources[0])
     else:
-        for i, source in enumerate(images.sources):
-            name = source.path.name if source.path else f"image {i}"
-            yield name, Origin(source)
+        yield from (_named_origin(images, i) for i in range(len(images)))
+
+
+def _named_origin(images: ImageSet, position: int) -> tuple[str, Origin]:
+    source = images.sources[position]
+    return source.path.name if source.path else f"image {position}", Origin(source)
 
 
 def joined(parts: Sequence[Activations]) -> Activations:
     if any(part.model is not parts[0].model for part in parts):
         raise ValueError("Only activations of the same model can be joined.")
     if len({part.maps.shape[1:] for part in parts}) > 1:
-        raise ValueError("These images have different sizes: make the transform resize.")
+        raise ValueError(DIFFERENT_SIZES)
     photos = [photo for part in parts for photo in part.photos]
     maps = torch.cat([part.maps for part in parts])
     carried = [torch.cat(items) for items in zip(*(part.carried for part in parts))]
@@ -181,8 +255,8 @@ def joined(parts: Sequence[Activations]) -> Activations:
 @plain_torch()
 @torch.no_grad()
 def _run(model: SplitModel, photos: list[Photo], inputs: Tensor) -> Activations:
-    maps, carried = model.features(inputs)
-    logits = model.head(maps, carried)
+    maps, carried = model.in_batches(model.features, inputs)
+    logits = model.in_batches(lambda maps, *carried: model.head(maps, carried), maps, *carried, exact=True)
     require_finite(maps, logits)
     return Activations(model, photos, maps, carried, logits)
 

@@ -73,20 +73,31 @@ def as_grid(maps: Tensor, are_tokens: bool) -> Tensor:
     return F.adaptive_avg_pool2d(maps, size).permute(0, 2, 3, 1).contiguous()
 
 
-@torch.no_grad()
 def forward_with_features(
     model: SplitModel,
     inputs: Tensor,
     layers: list[str],
     last: str | None = None,
     *,
-    convert: Convert = as_grid,
     stop_early: bool = False,
 ) -> Seen:
-    """Run the network once, and keep each layer's maps as `convert` gives them.
+    """Run the network once, and keep each layer's grid.
 
     `last` is what `last_layer` gave. With `stop_early` the pass ends at the deepest layer, and gives no logits.
     """
+    return model.in_batches(partial(_forward, model, layers, last, as_grid, stop_early), inputs)
+
+
+def whole_maps(model: SplitModel, inputs: Tensor, layers: list[str]) -> tuple[dict[str, Tensor], Tensor]:
+    """Each layer's maps, and the logits."""
+    seen = model.in_batches(partial(_forward, model, layers, None, lambda maps, _: maps.clone(), False), inputs)
+    return seen.grids, seen.logits
+
+
+@torch.no_grad()
+def _forward(
+    model: SplitModel, layers: list[str], last: str | None, convert: Convert, stop_early: bool, inputs: Tensor
+) -> Seen:
     grids: dict[str, Tensor] = {}
     features = torch.zeros(len(inputs), 0, device=model.device)
     logits = torch.zeros_like(features)
@@ -107,11 +118,6 @@ def forward_with_features(
     if not stop_early:
         require_finite(logits, *grids.values())
     return Seen({name: grids[name] for name in layers}, features, logits)
-
-
-def whole_maps(model: SplitModel, inputs: Tensor, layers: list[str]) -> tuple[dict[str, Tensor], Tensor]:
-    seen = forward_with_features(model, inputs, layers, convert=lambda maps, _: maps.clone())
-    return seen.grids, seen.logits
 
 
 @contextmanager

@@ -21,9 +21,10 @@ from .checkpoints import (
     weights_file,
 )
 from .classes import Classes
+from .devices import check_running, choose_device
 from .hugging_face import is_transformers
 from .preprocessing import Transform
-from .split import SplitModel, StoredFormat, choose_device, frozen_copy
+from .split import SplitModel, StoredFormat, frozen_copy
 from .standard_transform import Settings, StandardTransform, checked_settings
 
 
@@ -42,6 +43,9 @@ def load_model(
     example: Any = None,
     preprocessing: Settings | None = None,
     averaged: bool | None = None,
+    batch_size: int | None = None,
+    workers: int | None = None,
+    precision: str = "float32",
 ) -> SplitModel:
     """Make a classifier ready to be explained: a frozen copy of it, cut at one layer.
 
@@ -56,7 +60,7 @@ def load_model(
     class_names : list or mapping, optional
         One for each logit. Named models bring their own, and so do checkpoints that hold them.
     device : str, optional
-        CUDA when present, else the CPU.
+        CUDA when present, else the CPU. Apple's "mps" may be asked for.
     pretrained : bool
         False gives a named network random weights.
     weights : path or state dict, optional
@@ -72,6 +76,13 @@ def load_model(
     averaged : bool, optional
         Whether to take a checkpoint's averaged weights (EMA or SWA) or its trained ones. By default, what the loader
         of timm or Lightning takes.
+    batch_size : int, optional
+        By default 8 on a CPU, and up to 64 on CUDA as its memory allows. It is halved whenever the GPU runs out.
+    workers : int, optional
+        The most processes that read images; by default one for each of PyTorch's threads. A short pass starts none.
+        Results do not depend on it.
+    precision : str
+        "float32", or "bfloat16" for the network's passes over many images. Scores and the ledger stay in float32.
 
     Returns
     -------
@@ -83,6 +94,7 @@ def load_model(
     SplitModel(resnet18.a1_in1k, cut at layer4: 512 x 4 x 4)
     """
     device = choose_device(device)
+    check_running(device, batch_size, workers, precision)
     settings = checked_settings(preprocessing)
     if transform is not None and any(settings.values()):
         raise ValueError("A transform is the whole preprocessing: give that or the settings, and not both.")
@@ -131,6 +143,7 @@ def load_model(
         raise ValueError(f"{cause}: give its size, mean and std, as preprocessing= or as --size, --mean and --std.")
 
     split = SplitModel(built.network, preprocess, layer, classes, device, None, output)
+    split.run_with(batch_size, workers, precision)
     split.architecture = architecture
     split.files = list(built.files)
     split.preprocessing_settings = settings if preprocess else {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
@@ -13,11 +13,13 @@ from PIL import Image
 from torch import Tensor
 
 from ..images import Label
+from ..images.datasets import DatasetItem
 from ..images.decoding import STORED_PIXELS, from_jpeg, to_jpeg
 from ..images.lazy_image import LazyImage
 from .preprocessing import Preprocessing, sharp_view
 
 THUMBNAIL_SIZE = 112
+NO_THUMBNAIL = np.zeros((1, 1, 3), np.uint8)
 MAX_PIXELS_TO_DECODE_AGAIN = 600_000
 
 Edit = Callable[[Tensor, int], Tensor]  # changes the intensities (0 to 1) of the image at a position in the set
@@ -35,52 +37,88 @@ class Origin:
         return self if edit is None else replace(self, edits=(*self.edits, (edit, position)))
 
 
-class _InputReader:
-    """Reads an input whenever it is called. For a large picture it keeps a small copy instead."""
+class Kept(NamedTuple):
+    """What is kept from decoding an image. For a large picture it includes small copies, to avoid decoding it again."""
 
-    def __init__(self, preprocess: Preprocessing, origin: Origin) -> None:
-        self._preprocess = preprocess
-        self._origin = origin
-        self._cached_input: Tensor | None = None  # as bytes, if that loses nothing
-        self._cached_view: bytes | None = None
+    thumbnail: np.ndarray | None = None
+    inputs: np.ndarray | None = None  # as bytes, if that loses nothing
+    view: bytes | None = None
+    item: dict[str, Any] = {}  # what a data set gave with the image
+
+
+def decode(preprocess: Preprocessing, origin: Origin, name: str, to_keep: bool = True) -> tuple[Tensor, Kept]:
+    """An image's input. A pass that only wants numbers has nothing `to_keep`."""
+    image = preprocess.read(origin.source)
+    unedited = image if isinstance(image, Tensor) else preprocess(image)
+    inputs = _edited(preprocess, origin, unedited)
+    if inputs.ndim != 3 or len(inputs) != preprocess.probe.shape[1]:
+        raise ValueError(
+            f"{name} has the shape {tuple(inputs.shape)}, but the model takes {tuple(preprocess.probe.shape[1:])}: "
+            "floats are taken as its input, with the channels first. Give a picture as uint8."
+        )
+    given = origin.source.given
+    kept = Kept(item=given.known if isinstance(given, DatasetItem) else {})
+    if not to_keep:
+        return inputs, kept
+    if isinstance(image, Image.Image) and _stored_pixels(image) > MAX_PIXELS_TO_DECODE_AGAIN:
+        as_bytes = (255 * preprocess.to_pixels(unedited)).round().byte()
+        is_lossless = torch.allclose(preprocess.from_pixels(as_bytes / 255), unedited, atol=1e-4)
+        view = to_jpeg(sharp_view(preprocess, image, preprocess.picture(unedited)))
+        kept = kept._replace(inputs=(as_bytes if is_lossless else unedited).numpy(), view=view)
+    if preprocess.keeps_colours or origin.edits:
+        picture = preprocess.picture(inputs)
+    else:
+        picture = from_jpeg(kept.view) if kept.view else view_of(preprocess, image)[0]
+    picture.thumbnail((THUMBNAIL_SIZE, THUMBNAIL_SIZE))
+    return inputs, kept._replace(thumbnail=np.asarray(picture))
+
+
+def view_of(preprocess: Preprocessing, image: Image.Image | Tensor) -> tuple[Image.Image, bytes | None]:
+    """What the network saw, as sharp as the image allows. If that is sharper than the input, also its JPEG to keep."""
+    if isinstance(image, Tensor):
+        return preprocess.picture(image), None
+    seen = preprocess.picture(preprocess(image))
+    view = sharp_view(preprocess, image, seen)
+    if view.size == seen.size:
+        return view, None
+    jpeg = to_jpeg(view)
+    return from_jpeg(jpeg), jpeg
+
+
+def _stored_pixels(image: Image.Image) -> int:
+    return image.info.get(STORED_PIXELS, image.width * image.height)
+
+
+def _edited(preprocess: Preprocessing, origin: Origin, inputs: Tensor) -> Tensor:
+    for edit, position in origin.edits:
+        inputs = preprocess.from_pixels(edit(preprocess.to_pixels(inputs), position))
+    return inputs
+
+
+@dataclass
+class _InputReader:
+    """Reads an input whenever it is called, from what was kept if that is enough."""
+
+    preprocess: Preprocessing
+    origin: Origin
+    kept: Kept
 
     def __call__(self) -> Tensor:
-        inputs = self._decode()[0] if self._cached_input is None else self._cached_input.clone()
+        if self.kept.inputs is None:
+            return decode(self.preprocess, self.origin, "The image", to_keep=False)[0]
+        inputs = torch.tensor(self.kept.inputs)
         if inputs.dtype == torch.uint8:
-            inputs = self._preprocess.from_pixels(inputs / 255)
-        for edit, position in self._origin.edits:
-            inputs = self._preprocess.from_pixels(edit(self._preprocess.to_pixels(inputs), position))
-        return inputs
+            inputs = self.preprocess.from_pixels(inputs / 255)
+        return _edited(self.preprocess, self.origin, inputs)
 
     def view(self) -> Image.Image:
-        if self._origin.edits:
-            return self._preprocess.picture(self())
-        if self._cached_view is None:
-            inputs, original = self._decode()
-            seen = self._preprocess.picture(inputs)
-            view = seen if original is None else sharp_view(self._preprocess, original, seen)
-            if view.size == seen.size:  # It is no sharper than the input, and quick to read again.
-                return view
-            self._cached_view = to_jpeg(view)
-        return from_jpeg(self._cached_view)
-
-    def _decode(self) -> tuple[Tensor, Image.Image | None]:
-        """The input, and the picture that it was made from."""
-        image = self._preprocess.read(self._origin.source)
-        if isinstance(image, Tensor):
-            return image, None
-        inputs = self._preprocess(image)
-        n_pixels = image.info.get(STORED_PIXELS, image.width * image.height)
-        if n_pixels > MAX_PIXELS_TO_DECODE_AGAIN and self._cached_view is None:
-            self._cache(inputs, image)
-        return inputs, image
-
-    def _cache(self, inputs: Tensor, original: Image.Image) -> None:
-        preprocess = self._preprocess
-        as_bytes = (255 * preprocess.to_pixels(inputs)).round().byte()
-        is_lossless = torch.allclose(preprocess.from_pixels(as_bytes / 255), inputs, atol=1e-4)
-        self._cached_input = as_bytes if is_lossless else inputs
-        self._cached_view = to_jpeg(sharp_view(preprocess, original, preprocess.picture(inputs)))
+        if self.origin.edits:
+            return self.preprocess.picture(self())
+        if self.kept.view:
+            return from_jpeg(self.kept.view)
+        view, jpeg = view_of(self.preprocess, self.preprocess.read(self.origin.source))
+        self.kept = self.kept._replace(view=jpeg)
+        return view
 
 
 @dataclass
@@ -95,23 +133,17 @@ class Photo:
     origin: Origin | None = None
 
     @classmethod
-    def read(cls, preprocess: Preprocessing, origin: Origin, name: str) -> tuple[Photo, Tensor]:
-        """The photo, and its input for the network."""
-        reader = _InputReader(preprocess, origin)
-        inputs = reader()
-        if inputs.ndim != 3 or len(inputs) != preprocess.probe.shape[1]:
-            raise ValueError(
-                f"{name} has the shape {tuple(inputs.shape)}, but the model takes {tuple(preprocess.probe.shape[1:])}: "
-                "floats are taken as its input, with the channels first. Give a picture as uint8."
-            )
-        picture = preprocess.picture(inputs) if preprocess.keeps_colours else reader.view()
-        picture.thumbnail((THUMBNAIL_SIZE, THUMBNAIL_SIZE))
-        return cls(name, reader, np.asarray(picture), origin=origin), inputs
+    def of(cls, preprocess: Preprocessing, origin: Origin, name: str, kept: Kept) -> Photo:
+        """From what `decode` gave, perhaps in another process."""
+        if kept.item:
+            vars(origin.source.given).update(kept.item)
+        thumbnail = NO_THUMBNAIL if kept.thumbnail is None else kept.thumbnail
+        return cls(name, _InputReader(preprocess, origin, kept), thumbnail, origin=origin)
 
     @classmethod
     def absent(cls) -> Photo:
         """For activations that are kept without their image."""
-        return cls("", _refuse_to_read, np.zeros((1, 1, 3), np.uint8))
+        return cls("", _refuse_to_read, NO_THUMBNAIL)
 
     @property
     def path(self) -> Path | None:

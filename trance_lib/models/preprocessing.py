@@ -74,7 +74,8 @@ class Preprocessing:
         """Refuse inputs that lie far outside what the transform gives."""
         if not self.keeps_colours or self.span.shape != (inputs.shape[-3], 1, 1):
             return
-        intensities = (inputs - self.black) / self.span
+        extremes = torch.stack([inputs.amin((-2, -1), keepdim=True), inputs.amax((-2, -1), keepdim=True)])
+        intensities = (extremes - self.black) / self.span
         if (intensities - 0.5).abs().max() >= MAX_DISTANCE_FROM_GREY:
             limits = torch.cat([self.black, self.black + self.span])
             raise ValueError(

@@ -10,28 +10,35 @@ from __future__ import annotations
 import copy
 import hashlib
 import inspect
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from PIL import Image
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
+from ..images.loader import Loader
 from ..utils.messages import first_line
 from ..utils.torch_state import independent_copy, plain_torch
 from .classes import Classes
 from .cut_selection import CutSelection, has_linear_head, logits_agree
 from .cuts import GraphCut
+from .devices import CPU_BATCH_SIZE, check_running, choose_device, default_batch_size
 from .layers import Layer
 from .layouts import guess_layers, measure_layers
 from .preprocessing import NEEDS_TRANSFORM, Preprocessing, ReadyInputs, Transform
 from .probabilities import log_probabilities
 from .readout import NO_HEAD, PROBABILITIES, Readout, find_readout
 from .standard_transform import describe_preprocessing
+
+Result = TypeVar("Result")
 
 
 class StoredFormat(NamedTuple):
@@ -98,6 +105,9 @@ class SplitModel:
         self.builder_function = ""  # the user's function that built it, as named on the command line
         self.device = choose_device(device)
         self.network = frozen_copy(network).to(self.device)
+        self.loader = Loader(self.device, CPU_BATCH_SIZE)
+        self.precision = "float32"
+        self._asked_batch_size: int | None = None
         self.notes: list[str] = []
         self.asked_layer = None if layer is None else str(layer)  # A Sequential's layers are numbers.
         self._asked_classes = classes
@@ -232,6 +242,7 @@ class SplitModel:
         with warnings.catch_warnings(action="ignore"):  # They were given when this model was loaded.
             classes = classes or self.classes
             other = SplitModel(network, self.preprocess, self.layer, classes, self.device, None, self.readout.output)
+        other.run_with(self.loader.batch_size, self.loader.workers, self.precision)
         other.files = self.files
         other.preprocessing_settings = self.preprocessing_settings
         other.stored_format = self.stored_format
@@ -371,6 +382,39 @@ class SplitModel:
             )
         return self._halves.head(maps, carried)
 
+    def run_with(self, batch_size: int | None, workers: int | None, precision: str) -> None:
+        """Take the settings that `load_model` describes.
+
+        :meta private:
+        """
+        check_running(self.device, batch_size, workers, precision)
+        self._asked_batch_size = batch_size
+        self.loader.workers = None if workers is None else int(workers)
+        self.precision = precision
+        vars(self).pop("folded", None)
+        if self._is_cut:
+            self._choose_batch_size()
+
+    def in_batches(self, run: Callable[..., Result], *tensors: Tensor, exact: bool = False) -> Result:
+        """Call `run` on batches of the tensors, and join its results. If the GPU runs out of memory, halve the batch.
+
+        It runs at the model's precision, or in float32 if it must be `exact`. The results are in float32.
+
+        :meta private:
+        """
+        is_rounded = self.precision == "bfloat16" and not exact
+        while True:
+            size = min(self.loader.batch_size, len(tensors[0]))
+            try:
+                with torch.autocast(self.device.type, torch.bfloat16) if is_rounded else nullcontext():
+                    parts = [run(*batch) for batch in zip(*(tensor.split(size) for tensor in tensors))]
+                break
+            except torch.OutOfMemoryError:
+                if size == 1:
+                    raise
+                self.loader.batch_size = size // 2
+        return pytree.tree_map(_joined, *parts)
+
     def centred(self) -> SplitModel:
         """With each image's mean logit subtracted. This keeps the probabilities, and removes an arbitrary constant."""
         if len(self.classes) == 1 or self.is_multi_label:  # Under a sigmoid a constant changes the probabilities.
@@ -415,6 +459,7 @@ class SplitModel:
                     "give one name for each logit."
                 )
             self._layers = measure_layers(self.network, self._prepared(preprocess.probe))
+            self._choose_batch_size()
             self._cut_at(self.asked_layer)
             self._require_batch_independence()
         except BaseException:
@@ -424,6 +469,10 @@ class SplitModel:
             self.add_note("The model gives probabilities. Their logarithms are explained in place of the logits.")
         elif self.readout.ends_in:
             self.add_note(f"The model ends in a {self.readout.ends_in}. The logits before it are explained.")
+
+    def _choose_batch_size(self) -> None:
+        n_bytes = torch.float32.itemsize * sum(math.prod(layer.shape) for layer in self._layers.values())
+        self.loader.batch_size = int(self._asked_batch_size or default_batch_size(self.device, n_bytes))
 
     def _require_batch_independence(self) -> None:
         same_image_twice = self.logits(self.preprocess.probe[[0, 0]])
@@ -470,19 +519,9 @@ class SplitModel:
         return CutSelection(self.network, self._layers, self.readout, probe, self._memory_format, self.probe_logits)
 
 
-def choose_device(device: str | torch.device | None) -> torch.device:
-    """The device that was asked for, after a test that it works. The default is CUDA when present."""
-    name = device or ("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        chosen = torch.device(name)
-        if chosen.type == "mps":
-            raise ValueError("Device 'mps' has no float64, which the reducers need: use device='cpu'.")
-        torch.ones(1, dtype=torch.float64, device=chosen).add(1).item()
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        too_old = "no kernel image" in str(error)
-        cause = "the GPU is too old for this build of PyTorch" if too_old else first_line(error)
-        raise ValueError(f"Device {str(name)!r} cannot be used ({cause}): try device='cpu'.") from error
-    return chosen
+def _joined(*parts: Tensor) -> Tensor:
+    whole = torch.cat(parts) if len(parts) > 1 else parts[0]
+    return whole.float() if whole.dtype == torch.bfloat16 else whole
 
 
 def frozen_copy(network: nn.Module) -> nn.Module:

@@ -19,10 +19,11 @@ def train_on_batches(
     description: str = "Training",
     schedule: torch.optim.lr_scheduler.LRScheduler | None = None,
     max_gradient_norm: float | None = None,
+    n_batches: int | None = None,
 ) -> None:
     """Take one optimiser step for each batch. The caller draws the batches and sets the network's mode."""
     parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
-    for batch in progress(batches, description):
+    for batch in progress(batches, description, n_batches):
         optimiser.zero_grad()
         batch_loss(batch).backward()
         if max_gradient_norm is not None:

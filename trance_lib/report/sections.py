@@ -162,7 +162,7 @@ def _read_distinct(model: SplitModel, images: ImageSet, unreadable: dict[str, st
     batches = []
     seen: set[int] = set()
     n_read = 0
-    for batch in stream(model, images, unreadable=unreadable):
+    for batch in stream(model, images, unreadable=unreadable, with_pictures=True):
         n_read += len(batch)
         kept = []
         for position, fingerprint in enumerate(fingerprints(batch).tolist()):

@@ -116,7 +116,7 @@ def describe_examples(
 
 
 def _features(model: SplitModel, images: ImageSet) -> np.ndarray:
-    batches = stream(model, images, unreadable={})
+    batches = stream(model, images, unreadable={}, with_pictures=True)
     return np.concatenate([F.normalize(batch.maps.mean((2, 3))).cpu().numpy() for batch in batches])
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from ..models.split import choose_device
+from ..models.devices import choose_device
 from ..utils.files import write_atomically
 
 RECORDED_PACKAGES = ("torch", "torchvision", "timm", "numpy", "scipy", "scikit-learn", "pillow", "grad-cam", "captum")

@@ -1,6 +1,7 @@
 """Isolation from the caller's state: torch's modes, the global random generators, and objects that were trained."""
 
 import copy
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -34,6 +35,10 @@ def plain_torch() -> Iterator[None]:
                 modes.enter_context(torch.autocast(device, enabled=False))
         try:
             yield
+        except KeyboardInterrupt as interrupt:
+            # A notebook keeps the traceback, whose variables would keep a loader's workers alive.
+            traceback.clear_frames(interrupt.__traceback__)
+            raise
         except torch.OutOfMemoryError as error:
             raise OutOfDeviceMemory(
                 f"The GPU is out of memory ({first_line(error)[:100]}): free some, cut at a later layer, "

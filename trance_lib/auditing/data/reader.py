@@ -11,13 +11,12 @@ from torch import Tensor
 
 from ...concepts.prototypes import MAX_CACHED_VIEWS, remembered_views
 from ...concepts.sample import images_that_fit
-from ...images.decoding import from_jpeg, to_jpeg
 from ...models import SplitModel
-from ...models.activations import BATCH_SIZE
 from ...models.depths import forward_with_features, spread_layers
-from ...models.photos import Origin, Photo
+from ...models.photos import view_of
 from .audited_images import AuditedImages
-from .pictures import Content, Framing, picture_of
+from .contents import Contents
+from .pictures import Framing
 
 Grids = dict[str, Tensor]  # by layer: images x height x width x channels
 
@@ -54,21 +53,23 @@ class ImageReader:
     def framing(self) -> Framing:
         return Framing.of(self.model.preprocess, self.content(0))
 
-    def content(self, image: int) -> Content:
-        if not self.data.digests:
-            self._photo(image)  # raises if the image has changed
-        return self.model.preprocess.read(self.data.source(image))
+    @cached_property
+    def content(self) -> Contents:
+        return Contents(self.model.preprocess, self.data, self.model.loader, checks_thumbnails=not self.data.digests)
 
     def picture(self, image: int) -> Image.Image:
-        return picture_of(self.model.preprocess, self.content(int(image)))
+        return self.content.picture(image)
 
     def inputs(self, images: np.ndarray) -> Tensor:
-        return torch.stack([self._photo(int(image))[1] for image in images])
+        return torch.cat([batch.clone() for batch in self.content.inputs(images)])  # A copy frees shared memory.
 
     @cached_property
     def view(self) -> Callable[[int], Image.Image]:
         """What the network saw of an image, as sharp as its file allows. Without the file, it gives the thumbnail."""
-        return remembered_views(lambda image: self._photo(image)[0].view(), self.data.thumbnail, MAX_CACHED_VIEWS)
+        content = self.content
+        return remembered_views(
+            lambda image: view_of(content.preprocess, content(image))[0], self.data.thumbnail, MAX_CACHED_VIEWS
+        )
 
     def grids(self, images: np.ndarray, layers: list[str]) -> Grids:
         parts = [grids for _, grids in self.batches(images, layers)]
@@ -76,32 +77,27 @@ class ImageReader:
 
     def batches(self, images: np.ndarray, layers: list[str]) -> Iterator[tuple[np.ndarray, Grids]]:
         """The image numbers and the activations of each batch."""
-        for batch in np.split(images, range(BATCH_SIZE, len(images), BATCH_SIZE)):
-            yield batch, self._batch_grids(batch, layers)
+        batches = self.model.loader.split(images)
+        is_cached = [all(set(layers) <= set(self.cache.get(image, ())) for image in batch) for batch in batches]
+        to_read = [batch for batch, cached in zip(batches, is_cached) if not cached]
+        loaded = self.content.load(self.content.input, [batch.tolist() for batch in to_read])
+        for batch, cached in zip(batches, is_cached):
+            yield batch, self._cached_grids(batch, layers) if cached else self._new_grids(next(loaded).inputs, layers)
 
     def without_caches(self) -> "ImageReader":
         """A copy that is small enough to send to a cluster."""
         return ImageReader(self.model, replace(self.data, thumbnails=[], groups={}))
 
-    def _batch_grids(self, images: np.ndarray, layers: list[str]) -> Grids:
-        cached = [self.cache.get(image, {}) for image in images.tolist()]
-        if all(layer in grids for grids in cached for layer in layers):
-            device = self.model.device
-            return {layer: torch.stack([grids[layer] for grids in cached]).to(device).float() for layer in layers}
-        grids = forward_with_features(self.model, self.inputs(images), layers, stop_early=True).grids
+    def _cached_grids(self, images: np.ndarray, layers: list[str]) -> Grids:
+        cached = [self.cache[image] for image in images.tolist()]
+        return {layer: torch.stack([each[layer] for each in cached]).to(self.model.device).float() for layer in layers}
+
+    def _new_grids(self, inputs: Tensor, layers: list[str]) -> Grids:
+        grids = forward_with_features(self.model, inputs, layers, stop_early=True).grids
         if set(layers) <= set(self.early_layers):
             # Round as the cache does, so that no result depends on which images fitted in it.
             return {layer: grid.bfloat16().float() for layer, grid in grids.items()}
         return grids
-
-    def _photo(self, image: int) -> tuple[Photo, Tensor]:
-        photo, inputs = Photo.read(self.model.preprocess, Origin(self.data.source(image)), self.data.name(image))
-        if not self.data.digests:  # Without hashes, only the thumbnail can show a change.
-            saved = np.asarray(self.data.thumbnail(image), float)
-            current = np.asarray(from_jpeg(to_jpeg(Image.fromarray(photo.thumbnail))))
-            if saved.shape != current.shape or np.abs(saved - current).mean() > 1:
-                raise self.data.changed_error(image)
-        return photo, inputs
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "view"}  # A closure cannot be pickled.

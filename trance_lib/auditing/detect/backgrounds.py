@@ -1,10 +1,10 @@
 """A class's background: detecting it at the rim of its pictures, and outlining the subject in front of it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, Self
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,11 +12,13 @@ from PIL import Image
 from torch import Tensor
 
 from ...models.encoders import JUDGE, load_encoder
+from ..data.contents import Contents
 from .detectors import IMAGES_AT_ONCE, Detectors, whole_picture_detectors
 
 INPUT_SIDE = 168  # of the picture that DINOv2 is shown
 GRID_SIDE = 12  # its patches are 14 px wide
-ENCODER_BATCH_SIZE = 8
+CPU = torch.device("cpu")
+ENCODER_BATCH_SIZE = 16
 # The shares of a picture's tokens, ranked by attention, that give the first estimates of subject and background.
 ATTENDED_SHARE = 0.1
 IGNORED_SHARE = 0.4
@@ -70,10 +72,10 @@ class SubjectSegmenter:
     _distances: dict[bytes, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, pictures: Sequence[Image.Image]) -> Self:
+    def of(cls, pictures: Sequence[Image.Image], device: torch.device = CPU) -> Self:
         """The boundary lies midway between the mean tokens of subject and background, over pictures of all classes."""
         inputs = list(map(_encoder_input, pictures))
-        tokens, attention = _encode(inputs)
+        tokens, attention, _ = encode(inputs, device)
         ranked = np.take_along_axis(tokens, attention.argsort(1)[..., None], 1)
         attended = ranked[:, -round(ATTENDED_SHARE * GRID_SIDE**2) :]
         ignored = ranked[:, : round(IGNORED_SHARE * GRID_SIDE**2)]
@@ -95,22 +97,33 @@ class SubjectSegmenter:
         return cls(direction, -float(direction @ (subject + background)) / 2)
 
     def mask(self, picture: Image.Image) -> np.ndarray:
-        """height x width: true on the subject, and on what it encloses."""
+        """height x width: true on the subject, and on what it encloses.
+
+        A picture that is new to the segmenter is encoded on the CPU, as it must be in a user's DataLoader.
+        """
         from scipy.ndimage import binary_fill_holes
 
-        (distances,) = self._distance_maps([picture])
+        (distances,) = self._distance_maps([_encoder_input(picture)], CPU)
         return binary_fill_holes(_resized(distances, picture.size) > 0)
 
-    def are_sound(self, pictures: Sequence[Image.Image]) -> np.ndarray:
-        """For each picture, whether its outline can be trusted."""
-        return np.array([stability(each) >= MIN_STABILITY for each in self._distance_maps(pictures)], bool)
+    def are_sound(self, pictures: Sequence[Image.Image], device: torch.device = CPU) -> np.ndarray:
+        """For each picture, whether its outline can be trusted. The outlines are kept for `mask`."""
+        return self._are_sound(list(map(_encoder_input, pictures)), device)
 
-    def _distance_maps(self, pictures: Sequence[Image.Image]) -> list[np.ndarray]:
-        inputs = list(map(_encoder_input, pictures))
-        new = [each for each in inputs if _key(each) not in self._distances]
+    def are_sound_in(self, contents: Contents, images: np.ndarray) -> np.ndarray:
+        """The same for numbered images, on the device of the model that reads them."""
+        parts = [self._are_sound(inputs, contents.loader.device) for inputs in encoder_inputs(contents, images)]
+        return np.concatenate([np.zeros(0, bool), *parts])
+
+    def _are_sound(self, inputs: list[np.ndarray], device: torch.device) -> np.ndarray:
+        return np.array([stability(each) >= MIN_STABILITY for each in self._distance_maps(inputs, device)], bool)
+
+    def _distance_maps(self, inputs: list[np.ndarray], device: torch.device) -> list[np.ndarray]:
+        keys = list(map(_key, inputs))
+        new = [each for each, key in zip(inputs, keys) if key not in self._distances]
         if new:
-            self._remember(new, _encode(new)[0])
-        return [self._distances[_key(each)] for each in inputs]
+            self._remember(new, encode(new, device).tokens)
+        return [self._distances[key] for key in keys]
 
     def _remember(self, inputs: list[np.ndarray], tokens: np.ndarray) -> None:
         for pixels, distances in zip(inputs, self._distances_of(tokens), strict=True):
@@ -143,19 +156,39 @@ def _key(pixels: np.ndarray) -> bytes:
     return hashlib.sha1(pixels.tobytes()).digest()
 
 
+def encoder_inputs(contents: Contents, images: np.ndarray) -> Iterator[list[np.ndarray]]:
+    """What `encode` takes for these images, a batch at a time."""
+    for batch in contents.load(partial(_read_encoder_input, contents), contents.loader.split(images.tolist())):
+        yield list(batch.inputs.numpy())
+
+
+def _read_encoder_input(contents: Contents, image: int) -> tuple[Tensor, None]:
+    return torch.tensor(_encoder_input(contents.picture(image))), None
+
+
+class Encoded(NamedTuple):
+    """What DINOv2 computes for some pictures."""
+
+    tokens: np.ndarray  # pictures x patches x channels
+    attention: np.ndarray  # pictures x patches: how much the class token attends to each
+    class_tokens: np.ndarray  # pictures x channels
+
+
 @torch.no_grad()
-def _encode(inputs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Each patch's token, and how much the class token attends to it. On the CPU, so that a loader's workers can."""
-    normalised = (np.stack(inputs) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+def encode(inputs: list[np.ndarray], device: torch.device) -> Encoded:
+    mean = torch.tensor([0.485, 0.456, 0.406], device=device)
+    std = torch.tensor([0.229, 0.224, 0.225], device=device)
     tokens = []
     attention = []
-    for batch in torch.from_numpy(normalised).float().permute(0, 3, 1, 2).split(ENCODER_BATCH_SIZE):
-        output = _network()(batch, output_attentions=True)
-        tokens.append(output.last_hidden_state[:, 1:])
+    for pixels in torch.from_numpy(np.stack(inputs)).split(ENCODER_BATCH_SIZE):
+        normalised = (pixels.to(device) / 255 - mean) / std
+        output = _network(device)(normalised.permute(0, 3, 1, 2), output_attentions=True)
+        tokens.append(output.last_hidden_state)
         attention.append(output.attentions[-1][:, :, 0, 1:].mean(1))
-    return torch.cat(tokens).numpy(), torch.cat(attention).numpy()
+    all_tokens = torch.cat(tokens).cpu().numpy()
+    return Encoded(all_tokens[:, 1:], torch.cat(attention).cpu().numpy(), all_tokens[:, 0])
 
 
-@lru_cache(maxsize=1)
-def _network() -> Any:
-    return load_encoder(JUDGE, torch.device("cpu"), attn_implementation="eager")  # Only this gives the attention.
+@lru_cache(maxsize=2)
+def _network(device: torch.device) -> Any:
+    return load_encoder(JUDGE, device, attn_implementation="eager")  # Only this gives the attention.

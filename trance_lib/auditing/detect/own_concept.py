@@ -14,7 +14,6 @@ from ...models import SplitModel, extract
 from ...models.activations import to_rows
 from ...reducers.sparse import sparse_vectors
 from ..data.labelled import stratified_order
-from ..data.pictures import input_of
 from ..data.reader import Grids, ImageReader
 from ..intervene.edits import ImageEdit
 from ..intervene.evaluation import Editor
@@ -87,10 +86,9 @@ def suspect_from_edit(
     scan: ScanResult, reader: ImageReader, name: str, edit: ImageEdit, label: int | None, seed: int
 ) -> Suspect:
     """Its carriers are the images that resemble edited ones."""
-    preprocess = reader.model.preprocess
-    cases = list(Editor(edit, reader.content, preprocess).added(scan.shuffled(scan.searched, seed)[:N_EDITED_EXAMPLES]))
-    edited = [input_of(preprocess, case.content, case.pair.edited) for case in cases]
-    unedited = [input_of(preprocess, case.content) for case in cases]
+    cases = list(Editor(edit, reader.content).added(scan.shuffled(scan.searched, seed)[:N_EDITED_EXAMPLES]))
+    edited = [case.edited for case in cases]
+    unedited = [case.unedited for case in cases]
     changed_area = (torch.stack(edited) != torch.stack(unedited)).any(1).float().mean() if cases else 0
     if not changed_area:
         raise ValueError(f"The edit {name!r} changes nothing that the model sees. Does it return the new picture?")

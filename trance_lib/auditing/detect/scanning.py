@@ -3,8 +3,9 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
-from typing import NamedTuple
+from functools import partial
+from itertools import chain, islice, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,8 +17,10 @@ from ...concepts.sample import split_by_memory
 from ...images import ImageSet
 from ...images.decoding import to_jpeg
 from ...models import SplitModel
-from ...models.activations import read_batches
+from ...models.activations import PhotoBatch, read_described
 from ...models.depths import forward_with_features, last_layer, spread_layers
+from ...models.photos import Kept
+from ...models.preprocessing import Preprocessing
 from ...utils.progress import progress
 from ..data.audited_images import AuditedImages
 from ..data.labelled import (
@@ -28,12 +31,14 @@ from ..data.labelled import (
     stratified_order,
     without_small_classes,
 )
+from ..data.pictures import picture_of
 from ..data.reader import GridCache, Grids, ImageReader, early_layers
 from ..scan import ScanResult, TopImages
 from ..workers import IN_PROCESS, Arrays, Workers
 from .backgrounds import RimDetectors, rim_concepts, rim_means
 from .detectors import Detectors, local_concepts, whole_concepts
-from .layers import PIXELS, grids_of, pixel_grid
+from .layers import PIXELS, grids_of
+from .measurements import measure
 
 # The number of concepts in each layer: for two classes, for each further class, and at most.
 MIN_CONCEPTS = 48
@@ -56,16 +61,31 @@ def run_batches(
     model: SplitModel, images: ImageSet, positions: np.ndarray, layers: list[str], left_out: LeftOut | None = None
 ) -> Iterator[Batch]:
     """Run the images at these positions. One that cannot be read is added to `left_out`, or raises if that is None."""
-    position_of = {images.sources[position]: position for position in positions.tolist()}
+    return _run(model, _read(model, images, model.loader.split(positions), layers, left_out), layers, last_layer(model))
+
+
+def _read(
+    model: SplitModel, images: ImageSet, batches: list[np.ndarray], layers: list[str], left_out: LeftOut | None
+) -> Iterator[PhotoBatch]:
+    return read_described(model, images, batches, left_out, partial(_describe, model.preprocess, PIXELS in layers))
+
+
+def _describe(preprocess: Preprocessing, is_measured: bool, inputs: Tensor, kept: Kept) -> tuple[bytes, Any]:
+    """An image's thumbnail as a JPEG, and the statistics of its pixels."""
+    thumbnail = to_jpeg(Image.fromarray(np.asarray(kept.thumbnail)))
+    return thumbnail, measure(picture_of(preprocess, inputs)) if is_measured else None
+
+
+def _run(model: SplitModel, batches: Iterable[PhotoBatch], layers: list[str], last: str | None) -> Iterator[Batch]:
     network_layers = [layer for layer in dict.fromkeys(layers) if layer != PIXELS]
-    last = last_layer(model)
-    for photos, inputs in read_batches(model, ImageSet(position_of), None, left_out):
-        readable = np.array([position_of[photo.origin.source] for photo in photos if photo.origin])
-        thumbnails = [to_jpeg(Image.fromarray(photo.thumbnail)) for photo in photos]
-        grids, features, logits = forward_with_features(model, inputs, network_layers, last)
+    for batch in batches:
+        if not batch.positions:
+            continue
+        thumbnails, measurements = zip(*batch.descriptions)
+        grids, features, logits = forward_with_features(model, batch.inputs, network_layers, last)
         if PIXELS in layers:
-            grids[PIXELS] = pixel_grid(model, inputs)
-        yield Batch(readable, thumbnails, grids, features, logits)
+            grids[PIXELS] = torch.from_numpy(np.stack(measurements))[:, None, None].to(model.device)
+        yield Batch(np.array(batch.positions), list(thumbnails), grids, features, logits)
 
 
 def sample_grids(sample: list[Batch], layer: str) -> Tensor:
@@ -256,7 +276,7 @@ def _score_all(
     sample_result = _score_batches(inputs, (sample.pop(0) for _ in range(len(sample))))
     jobs = _jobs(remaining)
     shared = inputs if workers.client is None else inputs._replace(cache=GridCache())
-    results = workers.resume(_scan_job, shared, jobs, _job_keys(inputs, jobs))
+    results = workers.resume(_scan_jobs, shared, jobs, _job_keys(inputs, jobs))
     merged = _MergedScores(len(inputs.given.labels))
     thumbnails: dict[int, bytes] = {}
     unreadable = []
@@ -289,10 +309,16 @@ def _score_batches(inputs: _ScanInputs, batches: Iterable[Batch]) -> Arrays:
 
 
 @torch.no_grad()
-def _scan_job(inputs: _ScanInputs, images: np.ndarray) -> Arrays:
+def _scan_jobs(inputs: _ScanInputs, jobs: list[np.ndarray]) -> Iterator[Arrays]:
+    model = inputs.model
+    last = last_layer(model)
+    by_job = [model.loader.split(images) for images in jobs]
     unreadable: LeftOut = {}
-    result = _score_batches(inputs, run_batches(inputs.model, inputs.given.images, images, inputs.layers, unreadable))
-    return result | {"unreadable": np.array(list(unreadable.items()), str)}
+    batches = _read(model, inputs.given.images, list(chain(*by_job)), inputs.layers, unreadable)
+    for own in by_job:
+        result = _score_batches(inputs, _run(model, islice(batches, len(own)), inputs.layers, last))
+        yield result | {"unreadable": np.array(list(unreadable.items()), str)}
+        unreadable.clear()
 
 
 def _jobs(images: np.ndarray) -> list[np.ndarray]:
@@ -303,7 +329,7 @@ def _job_keys(inputs: _ScanInputs, jobs: list[np.ndarray]) -> list[str]:
     """For each job, a hash of everything that its result depends on."""
     given = inputs.given
     whites = {source.context.white for source in given.images.sources}
-    common = hashlib.sha256(f"{inputs.model.weights_hash}{inputs.layers}{whites}".encode())
+    common = hashlib.sha256(f"{inputs.model.weights_hash}{inputs.layers}{whites}{inputs.model.precision}".encode())
     tensors = [inputs.model.preprocess.signature()]
     for group in inputs.detectors:
         tensors += [group.vectors, group.offsets]
@@ -324,11 +350,11 @@ def add_concepts(
     """Score more concepts in every image, add them to the scan, and return their numbers."""
     if not detectors:
         return []
+    jobs = [np.arange(len(scan.labels))]
     if workers.client is not None:
         reader = reader.without_caches()
-    jobs = _jobs(np.arange(len(scan.labels)))
-    results = workers.run(_concepts_job, (reader, detectors), jobs)
-    return _append(scan, detectors, (result for _, result in progress(results, "Parts of the scan", len(jobs))))
+        jobs = _jobs(jobs[0])
+    return _append(scan, detectors, (result for _, result in workers.run(_concepts_job, (reader, detectors), jobs)))
 
 
 def add_pixel_concept(scan: ScanResult, detector: Detectors) -> int:
@@ -344,7 +370,7 @@ def _concepts_job(shared: tuple[ImageReader, list[Detectors]], images: np.ndarra
     reader, detectors = shared
     scores = _JobScores(detectors, reader.data.held)
     layers = list(dict.fromkeys(layer for group in detectors for layer in group.layers))
-    for batch, grids in reader.batches(images, layers):
+    for batch, grids in progress(reader.batches(images, layers), "Further concepts"):
         scores.add(batch, grids)
     return scores.as_arrays()
 

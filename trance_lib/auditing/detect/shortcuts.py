@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from ...utils.progress import progress
-from ..data.pictures import input_of, picture_of
+from ..data.pictures import picture_of
 from ..data.reader import ImageReader
 from ..intervene.adjustments import in_words
 from ..intervene.edits import Restyle
@@ -82,8 +82,8 @@ def _explains(scan: ScanResult, reader: ImageReader, suspect: Suspect, source: S
     others = scan.shuffled(np.isin(scan.labels, other_labels), seed)[:MAX_RESTYLED_IMAGES]
     preprocess = reader.model.preprocess
     restyled = []
-    for case in Editor(suspect.edit, reader.content, preprocess).added(others):
-        restyled.append(measure(picture_of(preprocess, input_of(preprocess, case.content, case.pair.edited))))
+    for case in Editor(suspect.edit, reader.content).added(others):
+        restyled.append(measure(picture_of(preprocess, case.edited)))
     return discrimination_accuracy(scan.measurements[own], np.stack(restyled)) < MIN_REMAINING_ACCURACY
 
 

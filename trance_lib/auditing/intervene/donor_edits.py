@@ -11,6 +11,7 @@ from PIL import Image, ImageFilter
 
 from ...images.decoding import from_jpeg, to_jpeg
 from ...images.inpainting import control_region, inpaint
+from ..data.contents import Contents
 from ..data.pictures import Framing
 from ..detect.backgrounds import GRID_SIDE, SubjectSegmenter
 from .edits import EditSources, ImageEdit, Pair, Pictures, SavedEdit, register_edit
@@ -159,9 +160,9 @@ class Swap(DonorEdit):
     def has_seams(self) -> bool:
         return True
 
-    def suits(self, picture: Image.Image) -> bool:
+    def suits(self, contents: Contents, images: np.ndarray) -> np.ndarray:
         """With a poor outline, a swap erases part of the subject. That would affect any model."""
-        return bool(self.subjects.are_sound([picture])[0])
+        return self.subjects.are_sound_in(contents, images)
 
     def add(self, picture: Image.Image, draw: int) -> Pair:
         """The subject on each of a donor's two backdrops."""

@@ -5,7 +5,6 @@ from itertools import cycle
 import numpy as np
 import torch
 
-from ..data.pictures import input_of, picture_of
 from ..data.reader import ImageReader
 from ..detect.backgrounds import SubjectSegmenter
 from ..detect.layers import strengths_in
@@ -13,9 +12,10 @@ from ..scan import ScanResult
 from ..suspects import BACKGROUND, MARK, OWN_EDIT, Suspect
 from .donor_edits import MAX_PATCH_SIDE, Paste, Swap, mask_over
 from .edits import ImageEdit
+from .evaluation import Editor
 from .mark_colours import MarkColours, have_usual_area
 from .pixel_tests import MAX_EDITED_IMAGES, MIN_SUCCESS_RATE
-from .regions import add_outlines, regions_in_images, subject_sample
+from .regions import outlines_of, regions_in_images, subject_sample
 
 MAX_MARK_AREA = 0.8  # A frame and its margin may cover much of a picture.
 MAX_PART_AREA = 0.5  # A larger region leaves no room for a control.
@@ -73,7 +73,7 @@ def prepare_for_checks(scan: ScanResult, reader: ImageReader, mark: Suspect, see
         return
     if edit.needs_outline:
         carriers = scan.shuffled(mark.carried(scan) & scan.held & (scan.labels == mark.label), seed)
-        add_outlines(scan, reader, mark, carriers[:MAX_EDITED_IMAGES].tolist())
+        outlines_of(scan, reader, mark, carriers[:MAX_EDITED_IMAGES].tolist())
 
 
 def _make_paste(
@@ -116,13 +116,8 @@ def _is_detected_when_pasted(
     """Narrowing by colour destroys a mark that has the colours of its surroundings."""
     if not len(images):
         return False
-    preprocess = reader.model.preprocess
-    inputs = []
-    for draw, image in enumerate(images.tolist()):
-        content = reader.content(image)
-        pasted = edit.add(picture_of(preprocess, content), draw).edited
-        inputs.append(input_of(preprocess, content, pasted))
-    strengths = strengths_in(reader.model, scan.detector(mark.concept), torch.stack(inputs))
+    inputs = torch.stack([case.edited for case in Editor(edit, reader.content).added(images)])
+    strengths = strengths_in(reader.model, scan.detector(mark.concept), inputs)
     return bool(np.mean(strengths > mark.threshold) >= MIN_SUCCESS_RATE)
 
 
@@ -137,7 +132,7 @@ def _make_swap(scan: ScanResult, reader: ImageReader, carriers: np.ndarray, othe
         remaining = images[: MAX_TRIES_PER_BACKDROP * count]
         while len(remaining) and len(found) < count:
             batch, remaining = np.split(remaining, [count - len(found)])
-            found += batch[subjects.are_sound([reader.picture(image) for image in batch])].tolist()
+            found += batch[subjects.are_sound_in(reader.content, batch)].tolist()
         return found
 
     is_held = scan.held[carriers]
@@ -156,8 +151,8 @@ def _make_swap(scan: ScanResult, reader: ImageReader, carriers: np.ndarray, othe
 def _reliable_segmenter(scan: ScanResult, reader: ImageReader) -> SubjectSegmenter:
     pictures = [reader.picture(image) for image in subject_sample(scan)]
     try:
-        scan.subjects = scan.subjects or SubjectSegmenter.of(pictures)
-        n_sound = int(scan.subjects.are_sound(pictures).sum())
+        scan.subjects = scan.subjects or SubjectSegmenter.of(pictures, reader.model.device)
+        n_sound = int(scan.subjects.are_sound(pictures, reader.model.device).sum())
     except OSError as error:
         raise NoEdit(
             f"Separating subjects from backgrounds needs DINOv2, which could not be loaded. {error}"

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 from PIL import Image
 
+from ..data.contents import Contents
 from ..detect.backgrounds import SubjectSegmenter
 from .adjustments import Adjustment, adjusted
 
@@ -49,15 +50,16 @@ class ImageEdit:
     can_hide: ClassVar[bool] = False
     needs_outline: ClassVar[bool] = False  # whether `hide` uses its region
     is_realistic: ClassVar[bool] = True  # whether the unedited picture is a fair baseline, besides the control
+    is_seeded: ClassVar[bool] = True  # If `draw` may not decide its result, it never runs in a loader's workers.
 
     @property
     def has_seams(self) -> bool:
         """Whether it brings other scenery or visible edges along with the suspect."""
         return False
 
-    def suits(self, picture: Image.Image) -> bool:
-        """Whether the edit is reliable on this picture. Tests and training skip the pictures on which it is not."""
-        return True
+    def suits(self, contents: Contents, images: np.ndarray) -> np.ndarray:
+        """For each image, whether the edit is reliable on it. Tests and training skip those on which it is not."""
+        return np.ones(len(images), bool)
 
     def add(self, picture: Image.Image, draw: int) -> Pair:
         """The picture with the suspect."""
@@ -124,6 +126,7 @@ class UserEdit(ImageEdit):
     """Adds a suspect by the user's function. It is not saved, because a saved audit holds no code."""
 
     function: Callable[[Image.Image], Image.Image]
+    is_seeded = False
 
     def add(self, picture: Image.Image, draw: int) -> Pair:
         edited = self.function(picture.copy())

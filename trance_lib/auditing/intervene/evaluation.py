@@ -3,32 +3,34 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from ...images.decoding import to_jpeg
 from ...models import SplitModel
-from ...models.activations import BATCH_SIZE
 from ...models.depths import forward_with_features
-from ...models.preprocessing import Preprocessing
-from ..data.pictures import Content, input_of, picture_of
-from .edits import ImageEdit, Pair
+from ...utils.progress import progress
+from ..data.contents import Contents
+from ..data.pictures import input_of, picture_of
+from .edits import ImageEdit
 from .pixel_tests import MIN_EDITED_IMAGES, EditResult
 
 IMAGES_PER_ROUND = 20  # A test may stop after 1, 2, 4, 8... rounds.
 
 
 class Case(NamedTuple):
-    """One image, with its edited and control versions."""
+    """One image's inputs: as it is, after an edit, and after the control edit."""
 
     image: int
-    content: Content
-    pair: Pair
+    donor: int | None
+    unedited: Tensor
+    edited: Tensor
+    control: Tensor
 
 
 @dataclass(frozen=True)
@@ -36,25 +38,48 @@ class Editor:
     """Applies one edit to numbered images, and skips those that it does not suit. The results are reproducible."""
 
     edit: ImageEdit
-    content: Callable[[int], Content]
-    preprocess: Preprocessing
-    outline: Callable[[int], np.ndarray] | None = None  # the suspect's region in a carrier
+    contents: Contents
+    outlines: Callable[[list[int]], list[np.ndarray]] | None = None  # the suspect's regions in some carriers
 
-    def added(self, images: np.ndarray) -> Iterator[Case]:
-        for draw, (image, content, picture) in enumerate(self._suited(images)):
-            yield Case(image, content, self.edit.add(picture, draw))
+    def added(self, images: np.ndarray, limit: int | None = None) -> Iterator[Case]:
+        return self._cases(images, limit, None)
 
-    def hidden(self, images: np.ndarray) -> Iterator[Case]:
-        assert self.outline is not None
-        for draw, (image, content, picture) in enumerate(self._suited(images)):
-            yield Case(image, content, self.edit.hide(picture, self.outline(image), draw))
+    def hidden(self, images: np.ndarray, limit: int | None = None) -> Iterator[Case]:
+        assert self.outlines is not None
+        return self._cases(images, limit, self.outlines)
 
-    def _suited(self, images: np.ndarray) -> Iterator[tuple[int, Content, Image.Image]]:
-        for image in images.tolist():
-            content = self.content(image)
-            picture = picture_of(self.preprocess, content)
-            if self.edit.suits(picture):
-                yield image, content, picture
+    def first_suited(self, images: np.ndarray, count: int) -> tuple[list[int], np.ndarray]:
+        """The first `count` images that the edit suits, and those that come after them."""
+        found: list[int] = []
+        while len(images) and len(found) < count:
+            tried, images = np.split(images, [count - len(found)])
+            found += tried[self.edit.suits(self.contents, tried)].tolist()
+        return found, images
+
+    def _cases(
+        self, images: np.ndarray, limit: int | None, outlines: Callable[[list[int]], list[np.ndarray]] | None
+    ) -> Iterator[Case]:
+        """In stages that end where a test may stop. What needs a network is done first, and the rest is loaded."""
+        limit = len(images) if limit is None else limit
+        read = partial(_read_case, self.edit, self.contents)
+        n_done = 0
+        while len(images) and n_done < limit:
+            suited, images = self.first_suited(images, min(max(n_done, IMAGES_PER_ROUND), limit - n_done))
+            regions = outlines(suited) if outlines else [None] * len(suited)
+            keys = list(zip(suited, regions, range(n_done, limit)))
+            for batch in self.contents.load(read, self.contents.loader.split(keys), self.edit.is_seeded):
+                for (image, donor), versions in zip(batch.notes, batch.inputs.clone()):  # A copy frees shared memory.
+                    yield Case(image, donor, *versions)
+            n_done += len(suited)
+
+
+def _read_case(edit: ImageEdit, contents: Contents, key: tuple[int, np.ndarray | None, int]) -> tuple[Tensor, Any]:
+    image, region, draw = key
+    content = contents(image)
+    picture = picture_of(contents.preprocess, content)
+    pair = edit.add(picture, draw) if region is None else edit.hide(picture, region, draw)
+    versions = [input_of(contents.preprocess, content, version) for version in (None, pair.edited, pair.control)]
+    return torch.stack(versions), (image, pair.donor)
 
 
 class Predictions(NamedTuple):
@@ -85,15 +110,18 @@ class Classifier:
         features = []
         succeeded = []
         inputs = iter(inputs)
-        while batch := list(islice(inputs, BATCH_SIZE)):
+        while batch := list(islice(inputs, self.model.loader.batch_size)):
             seen = forward_with_features(self.model, torch.stack(batch), list(self.verified_layers), self.last_layer)
             probabilities.append(self.model.probabilities(seen.logits).cpu().numpy())
             features.append(seen.features.cpu().numpy())
             succeeded.append(self.verify_edit(seen.grids) if self.verify_edit else np.ones(len(batch), bool))
         return Predictions(np.concatenate(probabilities), np.concatenate(features), np.concatenate(succeeded))
 
+    def predict_images(self, contents: Contents, images: np.ndarray) -> Predictions:
+        return self.predict(progress(chain.from_iterable(contents.inputs(images)), "Images", len(images)))
+
     def predict_edited(self, cases: Iterable[Case]) -> Predictions:
-        return self.predict(input_of(self.model.preprocess, case.content, case.pair.edited) for case in cases)
+        return self.predict(case.edited for case in cases)
 
     def measure(
         self, cases: Iterable[Case], label: int, with_unedited: bool, may_stop: Callable[[EditResult], bool]
@@ -126,14 +154,13 @@ class Classifier:
 
     def _measure_round(self, cases: list[Case], label: int, with_unedited: bool) -> dict[str, np.ndarray]:
         """The values for each image, under the names that `EditResult` gives them."""
-        preprocess = self.model.preprocess
         edited = self.predict_edited(cases)
-        control = self.predict(input_of(preprocess, case.content, case.pair.control) for case in cases)
+        control = self.predict(case.control for case in cases)
         gets_class = (edited.predicted == label).astype(np.float32)
         measured = {
             "images": np.array([case.image for case in cases]),
             # An image without a donor is a cluster by itself, under a negative number.
-            "donors": np.array([-1 - case.image if case.pair.donor is None else case.pair.donor for case in cases]),
+            "donors": np.array([-1 - case.image if case.donor is None else case.donor for case in cases]),
             "edited": edited.probabilities[:, label],
             "predicted": edited.predicted,
             "features": edited.features,
@@ -142,12 +169,10 @@ class Classifier:
             "flips": gets_class - (control.predicted == label),
         }
         if with_unedited:
-            unedited = self.predict(input_of(preprocess, case.content) for case in cases)
+            unedited = self.predict(case.unedited for case in cases)
             measured["unedited"] = unedited.probabilities[:, label]
             measured["unedited_flips"] = gets_class - (unedited.predicted == label)
         return measured
 
     def _pictures(self, case: Case) -> list[bytes]:
-        preprocess = self.model.preprocess
-        versions = [None, case.pair.edited, case.pair.control]
-        return [to_jpeg(preprocess.picture(input_of(preprocess, case.content, version))) for version in versions]
+        return [to_jpeg(self.model.preprocess.picture(each)) for each in (case.unedited, case.edited, case.control)]

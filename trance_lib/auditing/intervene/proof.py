@@ -1,23 +1,20 @@
 """The test on pixels: a suspect is added to some held-out images and hidden in others, to see what a model does."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import torch
 
-from ..data.pictures import input_of
 from ..data.reader import Grids, ImageReader
 from ..detect.layers import PIXELS
 from ..scan import ScanResult
 from ..suspects import MARK, OWN_EDIT, Suspect
 from .donor_edits import Paste
 from .edit_making import MAX_DONORS, N_TRIAL_PASTES, NoEdit, edit_of
-from .evaluation import IMAGES_PER_ROUND, Case, Classifier, Editor
+from .evaluation import IMAGES_PER_ROUND, Classifier, Editor
 from .pixel_tests import INCONCLUSIVE, MAX_EDITED_IMAGES, MIN_EDITED_IMAGES, EditResult, PixelTest
-from .regions import outline_of
+from .regions import outlines_of
 
 N_SHIFT_IMAGES = 16  # over which a suspect's effect on the features is averaged
 # Forward passes. Each image is run edited, with the control edit and unedited. To hide a suspect, it is also outlined.
@@ -55,17 +52,20 @@ class ImagesToEdit:
             is_proved = paste is not None and paste.proves(least_effect)
             return is_proved or result.is_decided(least_effect, is_hiding)
 
-        def run(classifier: Classifier, cases: Iterator[Case], is_hiding: bool) -> EditResult | None:
+        def run(classifier: Classifier, images: np.ndarray, is_hiding: bool) -> EditResult | None:
             stop = partial(may_stop, is_hiding=is_hiding)
-            result = classifier.measure(islice(cases, max_images), label, self.editor.edit.is_realistic, stop)
-            has_more_images.append(result is not None and not stop(result) and next(cases, None) is not None)
+            cases = self.editor.hidden(images, max_images) if is_hiding else self.editor.added(images, max_images)
+            result = classifier.measure(cases, label, self.editor.edit.is_realistic, stop)
+            if result is not None and len(result.images) == max_images and not stop(result):
+                unused = images[images.tolist().index(result.images[-1]) + 1 :]
+                has_more_images.append(bool(self.editor.first_suited(unused, 1)[0]))
             return result
 
-        paste = run(adding, self.editor.added(self.others), is_hiding=False)
+        paste = run(adding, self.others, is_hiding=False)
         if paste is None:
             notes.append(_too_few("Adding it", "of other classes that lack it", self.others))
         if self.carriers is not None:
-            hide = run(hiding, self.editor.hidden(self.carriers), is_hiding=True)
+            hide = run(hiding, self.carriers, is_hiding=True)
             if hide is None:
                 notes.append(_too_few("Hiding it", "of its class that have it", self.carriers))
         test = PixelTest(hide, paste, note=" ".join(notes), can_hide=self.carriers is not None)
@@ -88,7 +88,7 @@ def images_to_edit(
     order = scan.shuffled(scan.held if among is None else among, seed)
     carried = suspect.carried(scan)[order]
     in_class = scan.labels[order] == suspect.label
-    editor = Editor(edit, reader.content, reader.model.preprocess, partial(outline_of, scan, reader, suspect))
+    editor = Editor(edit, reader.content, partial(outlines_of, scan, reader, suspect))
     return ImagesToEdit(editor, order[~carried & ~in_class], order[carried & in_class] if edit.can_hide else None)
 
 
@@ -169,9 +169,9 @@ def _feature_shift(
     if not scan.features.size:
         return None
     non_carriers = scan.shuffled(~suspect.carried(scan) & scan.searched, seed)
-    cases = list(islice(replace(editor, edit=editor.edit.for_training()).added(non_carriers), N_SHIFT_IMAGES))
+    cases = list(replace(editor, edit=editor.edit.for_training()).added(non_carriers, N_SHIFT_IMAGES))
     if not cases:
         return None
     has_seams = editor.edit.has_seams
-    baselines = (input_of(editor.preprocess, case.content, case.pair.control if has_seams else None) for case in cases)
+    baselines = (case.control if has_seams else case.unedited for case in cases)
     return (classifier.predict_edited(cases).features - classifier.predict(baselines).features).mean(0)

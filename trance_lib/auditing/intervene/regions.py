@@ -5,7 +5,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...models.activations import BATCH_SIZE
 from ..data.pictures import picture_of
 from ..data.reader import Grids, ImageReader
 from ..detect.backgrounds import SubjectSegmenter
@@ -19,6 +18,7 @@ PEAK_SHARE = 0.5  # A part's region is where its map exceeds this share of its p
 PART_MARGIN = 0.04
 MARK_MARGIN = 0.022
 OUTLINE_SIDE = 64  # of the outlines that a suspect keeps
+OUTLINES_AT_ONCE = 512  # Their regions take 100 MB at 224 px.
 N_SUBJECT_PICTURES = 64  # With 32, the outlines on HAM10000 varied widely with the draw.
 
 
@@ -27,7 +27,9 @@ def regions_in_inputs(scan: ScanResult, reader: ImageReader, suspect: Suspect, i
     model = reader.model
     if suspect.kind == BACKGROUND:
         subjects = subject_segmenter(scan, reader)
-        return 1 - np.array([subjects.mask(picture_of(model.preprocess, image)) for image in inputs], np.float32)
+        pictures = [picture_of(model.preprocess, image) for image in inputs]
+        subjects.are_sound(pictures, model.device)  # outlines them all at once
+        return 1 - np.array(list(map(subjects.mask, pictures)), np.float32)
     detector = scan.detector(suspect.concept)
     if detector.are_local:
         return _local_regions(scan, suspect, grids_of(model, inputs, _layers(scan, suspect)), inputs.shape[2:])
@@ -42,28 +44,24 @@ def regions_in_images(scan: ScanResult, reader: ImageReader, suspect: Suspect, i
     return np.concatenate([_local_regions(scan, suspect, grids, size) for _, grids in batches])
 
 
-def outline_of(scan: ScanResult, reader: ImageReader, suspect: Suspect, image: int) -> np.ndarray:
-    """The region in which the suspect's edit is to hide it."""
+def outlines_of(scan: ScanResult, reader: ImageReader, suspect: Suspect, images: list[int]) -> list[np.ndarray]:
+    """The small regions in which the suspect's edit is to hide it. The suspect keeps them."""
     if not (suspect.edit and suspect.edit.needs_outline):
-        return np.ones((1, 1), bool)
-    add_outlines(scan, reader, suspect, [image])
-    return suspect.outlines[image]
-
-
-def add_outlines(scan: ScanResult, reader: ImageReader, suspect: Suspect, images: list[int]) -> None:
-    """Give the suspect a small outline in each of these images that has none yet."""
+        return [np.ones((1, 1), bool)] * len(images)
     missing = [image for image in images if image not in suspect.outlines]
-    for start in range(0, len(missing), BATCH_SIZE):
-        batch = missing[start : start + BATCH_SIZE]
-        regions = torch.from_numpy(regions_in_images(scan, reader, suspect, np.array(batch)))
+    for start in range(0, len(missing), OUTLINES_AT_ONCE):
+        part = missing[start : start + OUTLINES_AT_ONCE]
+        regions = torch.from_numpy(regions_in_images(scan, reader, suspect, np.array(part)))
         small = F.adaptive_max_pool2d(regions, min(OUTLINE_SIDE, regions.shape[1])).numpy() > 0.5
-        suspect.outlines.update(zip(batch, small))
+        suspect.outlines.update(zip(part, small))
+    return [suspect.outlines[image] for image in images]
 
 
 def subject_segmenter(scan: ScanResult, reader: ImageReader) -> SubjectSegmenter:
     """It is fitted once, on pictures of all classes, and kept in the scan."""
     if scan.subjects is None:
-        scan.subjects = SubjectSegmenter.of([reader.picture(image) for image in subject_sample(scan)])
+        pictures = [reader.picture(image) for image in subject_sample(scan)]
+        scan.subjects = SubjectSegmenter.of(pictures, reader.model.device)
     return scan.subjects
 
 

@@ -81,7 +81,7 @@ class Augmentation:
         """The very same picture, if no edit is drawn."""
         if self.swaps and generator.random() < SWAP_PROBABILITY:
             swap = self.swaps[generator.integers(len(self.swaps))]
-            if swap.suits(picture):
+            if swap.subjects.are_sound([picture])[0]:
                 pair = swap.add(picture, int(generator.integers(2**31)))
                 picture = pair.edited if generator.random() < 0.5 else pair.control
         for edit, chances in self.edits:

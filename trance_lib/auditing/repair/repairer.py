@@ -13,8 +13,6 @@ from torch import nn
 
 from ...models import SplitModel, load_model
 from ...utils.messages import unknown
-from ...utils.progress import progress
-from ..data.pictures import input_of
 from ..intervene.budget import SHORT_TEST_IMAGES
 from ..intervene.edit_making import NoEdit, edit_of
 from ..intervene.evaluation import Classifier
@@ -289,10 +287,7 @@ class Repairer:
         held = np.flatnonzero(scan.held)
         real = scan.predicted.copy()
         if len(held):
-            images = progress(held.tolist(), "Held-out images")
-            real[held] = tuned.predict(
-                input_of(self._model.preprocess, self._reader.content(each)) for each in images
-            ).predicted
+            real[held] = tuned.predict_images(self._reader.content, held).predicted
 
         def edited(suspect: Suspect, edit_result: EditResult, is_hiding: bool) -> np.ndarray:
             editor = images_to_edit(scan, self._reader, suspect, self._seed).editor

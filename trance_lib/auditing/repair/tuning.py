@@ -3,14 +3,12 @@
 import copy
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -22,17 +20,16 @@ from ...models.training import train_on_batches
 from ...models.weights import network_state
 from ...utils.progress import progress
 from ..data.labelled import stratified_order
-from ..data.pictures import Content, input_of, picture_of
-from ..intervene.edit_making import edit_of
 from ..intervene.evaluation import Classifier
-from ..intervene.regions import outline_of
 from ..result import AuditResult
 from ..suspects import Suspect
 from .augmentation import Augmentation
 from .refitting import Head, class_balancing_weights, fit_probe
+from .training_inputs import TrainingInputs
 
 EPOCHS = 4
 BATCH_SIZE = 16
+MAX_GRADIENT_NORM = 1.0
 PATIENCE = 2  # epochs without a better validation loss
 LEARNING_RATE = 1e-4
 LEARNING_RATE_FOR_TOKENS = 3e-5
@@ -87,8 +84,7 @@ class Tuning:
         labels = scan.labels
         self._scan = scan
         self._reader = result.reader
-        self._augmentation = augmentation
-        self._suspects = [(each, each.carried(scan)) for each in suspects]
+        self._inputs = TrainingInputs.of(result, augmentation, suspects, np.flatnonzero(scan.searched))
         self._image_weights = weights
         self._seed = result.settings.seed
         self._labels = labels
@@ -109,40 +105,10 @@ class Tuning:
             self._train(model, epochs or EPOCHS, rate or default_rate)
         return model.network
 
-    def _inputs(self, images: Iterable[int], epoch: int) -> Iterator[Tensor]:
-        """With the suspects given to every class alike."""
-        for image in map(int, images):
-            content = self._reader.content(image)
-            yield input_of(self._reader.model.preprocess, content, self._augmented(image, content, epoch))
-
-    def _augmented(self, image: int, content: Content, epoch: int) -> Image.Image | None:
-        picture = picture_of(self._reader.model.preprocess, content)
-        generator = np.random.default_rng([self._seed, epoch, image])
-        edited = self._augmentation.edited(picture, self._labels[image], generator)
-        return None if edited is picture else edited
-
-    @torch.no_grad()
-    def _pair(self, image: int, epoch: int) -> tuple[Tensor, Tensor]:
-        """An input as in `_inputs`, and a twin that differs from it by a suspect."""
-        preprocess = self._reader.model.preprocess
-        content = self._reader.content(image)
-        augmented = self._augmented(image, content, epoch)
-        twin = self._twin(image, picture_of(preprocess, content), epoch) if augmented is None else None
-        return input_of(preprocess, content, augmented), input_of(preprocess, content, twin)
-
-    def _twin(self, image: int, picture: Image.Image, epoch: int) -> Image.Image | None:
-        """With one suspect hidden or added."""
-        if not self._suspects:
-            return None
-        generator = np.random.default_rng([self._seed, epoch, image, 1])
-        suspect, carried = self._suspects[generator.integers(len(self._suspects))]
-        edit = edit_of(self._scan, self._reader, suspect, self._seed).for_training()
-        draw = int(generator.integers(2**31))
-        if not edit.suits(picture):
-            return None
-        if carried[image] and edit.can_hide:
-            return edit.hide(picture, outline_of(self._scan, self._reader, suspect, image), draw).edited
-        return edit.add(picture, draw).edited
+    def _features(self, classifier: Classifier, images: np.ndarray) -> np.ndarray:
+        batches = classifier.model.loader.split(images)
+        loaded = progress(self._inputs.batches(batches, 0, with_twins=False), "A new last layer", len(batches))
+        return classifier.predict(versions[0] for batch in loaded for versions in batch).features
 
     def _weights(self, images: np.ndarray) -> np.ndarray:
         return class_balancing_weights(self._labels[images]) * self._image_weights[images] * len(images)
@@ -157,8 +123,8 @@ class Tuning:
 
         images = self._training[stratified_order(self._labels[self._training], self._seed)][:MAX_PROBED_IMAGES]
         classifier = Classifier(model, name)
-        features = classifier.predict(self._inputs(progress(images, "A new last layer"), 0)).features
-        validation = classifier.predict(self._inputs(self._validation, 0)).features
+        features = self._features(classifier, images)
+        validation = self._features(classifier, self._validation)
         layer: Any = model.network.get_submodule(name)
         start = Head.of(layer)
         labels = self._labels[images]
@@ -190,12 +156,16 @@ class Tuning:
         validation = generator.permutation(self._validation)
         validation_batches = np.array_split(validation, math.ceil(len(validation) / BATCH_SIZE))
 
-        def batch_loss(batch: np.ndarray, epoch: int) -> Tensor:
-            return self._paired_loss(model, batch, weights[batch], epoch)
+        def loaded(batches: list[np.ndarray], epoch: int) -> Iterator[tuple[Tensor, np.ndarray]]:
+            return zip(self._inputs.batches(batches, epoch, bool(self._inputs.twin_edits)), batches)
+
+        def batch_loss(batch: tuple[Tensor, np.ndarray]) -> Tensor:
+            inputs, images = batch
+            return self._paired_loss(model, inputs, self._labels[images], weights[images])
 
         @torch.no_grad()
         def validation_loss() -> float:
-            return float(sum(batch_loss(batch, 0) for batch in validation_batches))
+            return float(sum(map(batch_loss, loaded(validation_batches, 0))))
 
         best_loss = validation_loss()
         best_epoch = 0
@@ -203,7 +173,13 @@ class Tuning:
         for epoch in range(1, epochs + 1):
             batches = np.array_split(generator.permutation(self._training), steps)
             train_on_batches(
-                optimiser, batches, partial(batch_loss, epoch=epoch), f"Epoch {epoch}", schedule, max_gradient_norm=1.0
+                optimiser,
+                loaded(batches, epoch),
+                batch_loss,
+                f"Epoch {epoch}",
+                schedule,
+                MAX_GRADIENT_NORM,
+                n_batches=steps,
             )
             if (loss := validation_loss()) < best_loss:
                 best_loss = loss
@@ -213,25 +189,23 @@ class Tuning:
                 break
         network.load_state_dict(best_state)
 
-    def _paired_loss(self, model: SplitModel, batch: np.ndarray, weights: np.ndarray, epoch: int) -> Tensor:
+    def _paired_loss(self, model: SplitModel, inputs: Tensor, labels: np.ndarray, weights: np.ndarray) -> Tensor:
         """Cross-entropy, plus the distance between twins (Heinze-Deml and Meinshausen's conditional variance penalty).
 
         Without that penalty, a network learns that a pasted mark stands for the classes that it was pasted into.
         """
-        inputs, twins = zip(*(self._pair(image, epoch) for image in batch.tolist()))
-        has_edits = bool(self._augmentation.edits or self._augmentation.swaps)
+        has_twins = inputs.shape[1] == 2
         last_layer = self._scan.last_layer
         outputs: list[Tensor] = []
         with ExitStack() as stack:
             if last_layer is not None:
                 layer = model.network.get_submodule(last_layer)
                 stack.enter_context(layer.register_forward_pre_hook(lambda _, given: outputs.append(given[0])))
-            logs = log_probabilities(model.logits(torch.stack(inputs + twins if has_edits else inputs)))
+            logs = log_probabilities(model.logits(inputs.to(model.device).transpose(0, 1).flatten(0, 1)))
         outputs.append(logs - logs.mean(1, keepdim=True))
-        labels = torch.from_numpy(self._labels[batch]).to(model.device)
-        errors = F.nll_loss(logs[: len(batch)], labels, reduction="none")
+        errors = F.nll_loss(logs[: len(labels)], torch.from_numpy(labels).to(model.device), reduction="none")
         loss = (errors * torch.from_numpy(weights).to(model.device)).mean()
-        for output in outputs if has_edits else []:
+        for output in outputs if has_twins else []:
             first, second = output.flatten(1).chunk(2)
             distance = (first - second).square().sum(1).mean()
             loss = loss + CONSISTENCY_WEIGHT * distance / output.flatten(1).var(0).sum().clamp(min=1e-12)
