@@ -140,7 +140,7 @@ def test_a_background_is_proved_by_swapping_it(backdrops):
 
 
 def test_without_dinov2_the_page_says_what_was_not_tested(backdrops, monkeypatch):
-    def unreachable():
+    def unreachable(device):
         raise OSError("There is no connection.")
 
     monkeypatch.setattr(_backgrounds, "_network", unreachable)

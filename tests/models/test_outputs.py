@@ -196,7 +196,9 @@ def test_a_compiled_module_and_a_backbone_under_no_grad_work():
         (lambda: load(Ending(lambda _, y: y * torch.nan)), "gives NaN"),
         (lambda: load(torch.jit.script(toys.small_cnn())), "TorchScript"),
         (lambda: load(TwoInputs(lambda _, y: y)), "more than one input.*age"),
-        (lambda: load(toys.small_cnn(), device="mps"), "no float64"),
+        (lambda: load(toys.small_cnn(), batch_size=0), "batch_size must be a whole number, 1 or more"),
+        (lambda: load(toys.small_cnn(), workers=-1), "workers must be a whole number, 0 or more"),
+        (lambda: load(toys.small_cnn(), precision="half"), "bfloat16"),
         (lambda: tl.load_model("convnextv2_atto.fcmae"), "no classifier"),
     ],
 )

@@ -53,7 +53,7 @@ def add_model(command: argparse.ArgumentParser, default: str = DEFAULT_MODEL) ->
         help="take the checkpoint's averaged weights (EMA or SWA), or its trained ones",
     )
     add("--classes", nargs="+", action="extend", metavar="NAME", help="its class names, in the order of its logits")
-    add("--device", help="such as cpu or cuda:1 (default: CUDA when present)")
+    add_running(command)
     add = command.add_argument_group(
         "its preprocessing (default: the checkpoint's, else the architecture's)"
     ).add_argument
@@ -63,6 +63,15 @@ def add_model(command: argparse.ArgumentParser, default: str = DEFAULT_MODEL) ->
     add("--mean", nargs="+", type=float, help="one number or three, for intensities from 0 to 1")
     add("--std", nargs="+", type=float, help="the same for the deviation")
     add("--interpolation", metavar="NAME", help="such as bilinear or bicubic")
+
+
+def add_running(command: argparse.ArgumentParser) -> None:
+    """Where and how a model runs."""
+    add = command.add_argument_group("speed").add_argument
+    add("--device", help="such as cpu, cuda:1 or mps (default: CUDA when present)")
+    add("--batch-size", type=int, metavar="N", help="default: 8 on a CPU, and up to 64 on CUDA")
+    add("--workers", type=int, metavar="N", help="the most processes that read images (default: one a core, up to 16)")
+    add("--precision", choices=["float32", "bfloat16"], default="float32", help="of the network (default: float32)")
 
 
 def add_saved_audit(command: argparse.ArgumentParser) -> None:
@@ -92,6 +101,8 @@ def audit_from(options: argparse.Namespace, **how: Any) -> "Audit":
             f"{options.audit_file} is another audit than the page's, so its suspects have other numbers: "
             "open the page that was written with it, and copy the command again."
         )
+    if how.get("with_model", True):
+        audit.model.run_with(options.batch_size, options.workers, options.precision)
     return audit
 
 
@@ -130,8 +141,7 @@ def model_from(options: argparse.Namespace, saved: dict[str, Any] | None = None,
         "averaged": saved.get("averaged") if given.get("averaged") is None else given["averaged"],
         "class_names": given.get("classes") or saved.get("class_names"),
         "preprocessing": saved.get("preprocessing", {}) | settings,
-        "device": options.device,
-    }
+    } | {name: given[name] for name in ("device", "batch_size", "workers", "precision")}
     # Only what is typed now is ever imported, and never a name from a file.
     if options.model and own_function.is_named(name):
         model = own_function.model_of(name, arguments, bool(settings))

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .inputs import add_saved_audit, audit_from, model_from, say, suspects_from
+from .inputs import add_running, add_saved_audit, audit_from, model_from, say, suspects_from
 
 if TYPE_CHECKING:
     from ..models import SplitModel
@@ -33,8 +33,8 @@ def add_to(commands: Any) -> None:
     add("--force", action="store_true", help="write the weights and exit with 0, whatever the verdict")
     add("--model", help="the audited one again, if it was file.py:function or its folder has moved")
     add("--weights", type=Path, metavar="FILE", help="the audited weights, if they have moved")
-    add("--device", help="such as cpu or cuda:1 (default: CUDA when present)")
     add("--out", type=Path, default=Path("fixed.safetensors"), metavar="FILE", help="default: fixed.safetensors")
+    add_running(command)
     command.set_defaults(run=_repair)
 
 

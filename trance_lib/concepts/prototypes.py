@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
@@ -78,12 +80,12 @@ class Candidates:
     Images are added one batch at a time, and nothing is kept of those that are no concept's candidate.
     """
 
-    def __init__(self, n_concepts: int, n_images: int, map_shape: Sequence[int]) -> None:
+    def __init__(self, n_concepts: int, n_images: int, map_shape: Sequence[int], device: torch.device) -> None:
         channels, height, width = map_shape
         bytes_per_slot = 4 * n_concepts * (channels + height * width)
         n_slots = min(n_images // 5, MAX_CANDIDATES, MAX_CANDIDATE_BYTES // bytes_per_slot)
         n_slots = max(n_slots, MIN_CANDIDATES)
-        self._top = TopK(n_concepts, n_slots, (height, width), floor=0)
+        self._top = TopK(n_concepts, n_slots, (height, width), device, floor=0)
         self._descriptors = np.zeros((n_concepts, n_slots, channels), np.float32)
         self._photos: dict[int, Photo] = {}
         self._n_batches = 0
@@ -95,28 +97,35 @@ class Candidates:
 
     def add(self, images: Sequence[int], batch: Activations, codes: Tensor) -> None:
         """Consider a batch. An image's descriptor is the sum of its activations, weighted by the concept's map."""
-        maps = to_maps(codes, batch.maps.shape[2:]).cpu().numpy()
-        strengths = maps.mean((2, 3))
+        maps = to_maps(codes, batch.maps.shape[2:]).transpose(0, 1)
+        concepts, slots, offered = self._top.offer(torch.tensor(images), maps.mean((2, 3)), maps)
+        by_image = offered.argsort(stable=True)
+        concepts = concepts[by_image]
+        places = torch.stack([concepts, slots[by_image], offered[by_image]]).cpu().numpy()
+        concepts_by_image = concepts.split(np.bincount(places[2], minlength=len(batch)).tolist())
         rows = batch.rows.unflatten(0, (len(batch), -1))
-        for i, image in enumerate(images):
-            concepts, slots = self._top.offer(image, strengths[i], maps[i])
-            descriptors = codes[i].T[concepts].clamp(min=0) @ rows[i]
-            # Without normalising, the weakest images would lie closest together and be chosen first.
-            self._descriptors[concepts, slots] = F.normalize(descriptors, eps=1e-30).cpu().numpy()
-            self._photos[image] = batch.photos[i]
+        descriptors = torch.cat([codes[i].T[own].clamp(min=0) @ rows[i] for i, own in enumerate(concepts_by_image)])
+        # Without normalising, the weakest images would lie closest together and be chosen first.
+        self._descriptors[places[0], places[1]] = F.normalize(descriptors, eps=1e-30).cpu().numpy()
+        self._photos.update(zip(images, batch.photos))
         self._n_batches += 1
         if self._n_batches % BATCHES_BETWEEN_CLEAN_UPS == 0:
-            self._photos = {image: self._photos[image] for image in np.unique(self._top.images) if image >= 0}
+            self._photos = {image: self._photos[image] for image in self._top.images.unique().tolist() if image >= 0}
+
+    @cached_property
+    def _best(self) -> "Best":
+        """Once all the images have been added."""
+        return self._top.best()
 
     def gallery(self, concept: int) -> Gallery:
         """Choose one concept's examples. MMD-critic picks the prototypes and criticisms."""
-        slots = self._top.ranked(concept)
+        slots = self._best.ranked(concept)
         if not len(slots):
             return Gallery(concept, [], [], 0.0)
         kernel = rbf_kernel(self._descriptors[concept, slots])
         prototypes = select_prototypes(kernel, N_PROTOTYPES)
         criticisms = select_criticisms(kernel, prototypes, N_CRITICISMS)
-        peaks = self._top.maps[concept, slots].max((1, 2))
+        peaks = self._best.maps[concept, slots].max((1, 2))
         return Gallery(
             concept,
             prototypes=self._examples(concept, slots[prototypes]),
@@ -130,13 +139,13 @@ class Candidates:
         slot_by_pixels: dict[bytes, int] = {}
         for i in np.argsort(-peaks, kind="stable")[: 4 * N_PROTOTYPES]:
             if peaks[i] >= MIN_CLEAR_PEAK * peaks.max():
-                photo = self._photos[self._top.images[concept, slots[i]]]
+                photo = self._photos[self._best.images[concept, slots[i]]]
                 slot_by_pixels.setdefault(photo.thumbnail.tobytes(), slots[i])
         return np.array(list(slot_by_pixels.values())[:N_PROTOTYPES])
 
     def _examples(self, concept: int, slots: np.ndarray) -> list[Example]:
         examples = []
-        for image, strength in zip(self._top.images[concept, slots].tolist(), self._top.maps[concept, slots]):
+        for image, strength in zip(self._best.images[concept, slots].tolist(), self._best.maps[concept, slots]):
             photo = self._photos[image]
             crop = to_jpeg(close_up(self._view(image), strength))
             examples.append(Example(image, strength, photo.name, photo.thumbnail, crop))
@@ -146,37 +155,47 @@ class Candidates:
 class TopK:
     """For each concept, the `k` images with the highest scores above `floor`, and the concept's map in each.
 
-    The arrays are concepts x slots. An empty slot has the image -1. Among equal scores the lowest image index wins.
+    It stays on the device. Among equal scores the lowest image index wins, so the order of the offers does not matter.
     """
 
-    def __init__(self, n_concepts: int, k: int, map_shape: tuple[int, ...], floor: float = -np.inf) -> None:
-        self.scores = np.full((n_concepts, k), floor, np.float32)
-        self.images = np.full((n_concepts, k), -1)
-        self.maps = np.zeros((n_concepts, k, *map_shape), np.float32)
+    def __init__(
+        self, n_concepts: int, k: int, map_shape: Sequence[int], device: torch.device, floor: float = -np.inf
+    ) -> None:
+        self.scores = torch.full((n_concepts, k), float(floor), device=device)
+        self.images = torch.full((n_concepts, k), -1, device=device)
+        self.maps = torch.zeros(n_concepts, k, *map_shape, device=device)
 
-    def offer(self, image: int, scores: np.ndarray, maps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the concepts for which this image is kept, and its slot in each."""
-        lowest = self.scores.min(1)
-        worst_slots = np.where(self.scores == lowest[:, None], self.images, -2).argmax(1)
-        wins_ties = image < self.images[np.arange(len(worst_slots)), worst_slots]
-        concepts = np.flatnonzero((scores > lowest) | ((scores == lowest) & wins_ties))
-        slots = worst_slots[concepts]
-        self.scores[concepts, slots] = scores[concepts]
-        self.images[concepts, slots] = image
-        self.maps[concepts, slots] = maps[concepts]
-        return concepts, slots
+    def offer(self, images: Tensor, scores: Tensor, maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """`scores` and `maps` begin with concepts x offers. Returns each kept offer's concept, slot and position."""
+        k = self.scores.shape[1]
+        images = images.to(scores.device).expand_as(scores)
+        ranks = _ranks(torch.cat([self.scores, scores], 1), torch.cat([self.images, images], 1))
+        losers = ranks.topk(scores.shape[1], largest=False, sorted=False).indices
+        has_lost = torch.zeros_like(ranks, dtype=torch.bool).scatter_(1, losers, True)
+        # Each concept frees as many slots as it keeps offers.
+        concepts, slots = has_lost[:, :k].nonzero(as_tuple=True)
+        offers = (~has_lost[:, k:]).nonzero()[:, 1]
+        self.scores[concepts, slots] = scores[concepts, offers]
+        self.images[concepts, slots] = images[concepts, offers]
+        self.maps[concepts, slots] = maps[concepts, offers]
+        return concepts, slots, offers
 
-    def merge(self, scores: np.ndarray, images: np.ndarray, maps: np.ndarray) -> None:
-        """Take in the arrays of another `TopK`, as if its images had been offered here."""
-        n_concepts, k = self.scores.shape
-        scores = np.hstack([self.scores, scores])
-        images = np.hstack([self.images, images])
-        maps = np.hstack([self.maps, maps])
-        concepts = np.arange(n_concepts)[:, None]
-        best = np.lexsort((images, -scores))[:, :k]
-        self.scores = scores[concepts, best]
-        self.images = images[concepts, best]
-        self.maps = maps[concepts, best]
+    def best(self) -> "Best":
+        return Best(self.scores.cpu().numpy(), self.images.cpu().numpy(), self.maps.cpu().numpy())
+
+
+def _ranks(scores: Tensor, images: Tensor) -> Tensor:
+    """Whole numbers that rise with the score, and fall with the image's index among equal scores."""
+    magnitudes = scores.abs().view(torch.int32).long()  # A positive float's bits sort as the float does.
+    return torch.where(scores < 0, -magnitudes, magnitudes) * 2**32 - images
+
+
+class Best(NamedTuple):
+    """What a `TopK` has kept. The arrays are concepts x slots, and an empty slot has the image -1."""
+
+    scores: np.ndarray
+    images: np.ndarray
+    maps: np.ndarray
 
     def ranked(self, concept: int) -> np.ndarray:
         """The filled slots, the best first."""

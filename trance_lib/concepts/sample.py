@@ -92,7 +92,7 @@ def summarise(reducer: Reducer, images: ImageSample, n_concepts: int, bottleneck
     """One pass over all the images. The weights are for the bottleneck's target, and zero without a bottleneck."""
     maps = images.kept.maps
     n_images = len(images.positions)
-    candidates = Candidates(n_concepts, n_images, maps.shape[1:])
+    candidates = Candidates(n_concepts, n_images, maps.shape[1:], maps.device)
     similarity = maps.new_empty(n_images, n_concepts)
     weights = maps.new_zeros(n_concepts)
     peaks = maps.new_zeros(n_concepts)

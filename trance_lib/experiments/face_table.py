@@ -146,4 +146,4 @@ def _accuracy_by_dot_products(face: FACE, images: Activations) -> float:
     vectors = face.vectors * face.lengths[:, None]
     rebuilt = images.maps.mean((2, 3)) @ vectors.T @ vectors
     logits = images.model.head(rebuilt[:, :, None, None])
-    return float((top_class(logits) == top_class(images.logits)).double().mean())
+    return float((top_class(logits) == top_class(images.logits)).cpu().double().mean())

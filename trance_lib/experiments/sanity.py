@@ -39,7 +39,7 @@ def distortion_record(clean: HeldOutTrial, changed: HeldOutTrial, n_concepts: in
     top_concept = after.concepts().iloc[0]
     return held_out_record(changed, after.bottleneck) | {
         "seed": seed,
-        "accuracy": float((changed.held.logits.argmax(1) == labels).double().mean()),
+        "accuracy": float((changed.held.logits.argmax(1) == labels).cpu().double().mean()),
         "similarity": float(top_concept["similarity"]),
         "weight": float(top_concept["weight"]),
         "likeness_to_clean": stability([before.concept_vectors, after.concept_vectors]),

@@ -95,7 +95,7 @@ def _training_record(history: Tensor) -> Record:
         "kept_epoch": kept_epoch + 1,
         "training_loss": training_loss,
         "validation_loss": validation_loss,
-        "history": history.double().round(decimals=STORED_DECIMALS).tolist(),
+        "history": history.cpu().double().round(decimals=STORED_DECIMALS).tolist(),
     }
 
 

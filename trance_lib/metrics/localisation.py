@@ -23,7 +23,7 @@ def localisation_scores(maps: np.ndarray, mark: ChequeredSquare, input_shape: tu
     intersection = is_inside.sum(1)
     union = 2 * area - intersection
     return {
-        "peak_on_mark": float(is_inside[:, 0].double().mean()),
+        "peak_on_mark": float(is_inside[:, 0].cpu().double().mean()),
         "overlap": float((intersection / union).mean()),
         "chance": area / masks.shape[1],
     }

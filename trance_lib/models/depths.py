@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..utils.torch_state import off_mps
 from .activations import require_finite
 from .cut_selection import candidate_layers
 from .layers import StopForward, hooked, hooked_layer, main_tensor
@@ -70,7 +71,7 @@ def as_grid(maps: Tensor, are_tokens: bool) -> Tensor:
     if are_tokens:
         maps = F.layer_norm(maps.permute(0, 2, 3, 1), maps.shape[1:2]).permute(0, 3, 1, 2)
     size = min(maps.shape[2], MAX_GRID_SIDE), min(maps.shape[3], MAX_GRID_SIDE)
-    return F.adaptive_avg_pool2d(maps, size).permute(0, 2, 3, 1).contiguous()
+    return F.adaptive_avg_pool2d(off_mps(maps), size).to(maps.device).permute(0, 2, 3, 1).contiguous()
 
 
 def forward_with_features(

@@ -30,7 +30,7 @@ def train_head(model: SplitModel, images: Images, labels: Sequence[int], class_n
     with hooked(model.network.get_submodule(last), lambda _, inputs, __: features.append(inputs[0].flatten(1))):
         for batch in activations.batches():
             batch.head(batch.rows)
-    head = _logistic_regression(torch.cat(features).double().cpu().numpy(), labels)
+    head = _logistic_regression(torch.cat(features).cpu().double().numpy(), labels)
 
     network = copy.deepcopy(model.network)
     network.set_submodule(last, head)

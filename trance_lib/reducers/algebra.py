@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..utils.torch_state import decomposed, off_mps
+
 MAX_SPARSE_DENSITY = 0.2  # Above this share of non-zeros a dense product is faster. ResNet-50's last layer has 0.05.
 HALS_BLOCK_SIZE = 32
 MAX_ADMM_CHECKS = 200
@@ -69,9 +71,9 @@ def leading_svd(
     width = min(width or 2 * rank + 10, n_rows, n_columns)
     basis = torch.randn(n_columns, width, generator=torch.Generator().manual_seed(seed)).to(reused.matrix)
     for _ in range(rounds):
-        left = torch.linalg.qr(reused.times(basis)).Q
-        basis = torch.linalg.qr(reused.transposed_times(left)).Q
-    left, values, right = torch.linalg.svd(reused.times(basis), full_matrices=False)
+        left, _ = decomposed(torch.linalg.qr, reused.times(basis))
+        basis, _ = decomposed(torch.linalg.qr, reused.transposed_times(left))
+    left, values, right = decomposed(torch.linalg.svd, reused.times(basis), full_matrices=False)
     return left[:, :rank], values[:rank], (right @ basis.T)[:rank]
 
 
@@ -118,12 +120,13 @@ def non_negative_least_squares(products: Tensor, gram: Tensor) -> Tensor:
 
     It uses ADMM, in which each step is one matrix product for all rows and concepts.
     """
-    lengths = gram.diagonal().double().sqrt().clamp(min=1e-12)
-    cosines = gram.double() / lengths / lengths[:, None]
+    gram = off_mps(gram).double()
+    lengths = gram.diagonal().sqrt().clamp(min=1e-12)
+    cosines = gram / lengths / lengths[:, None]
     eigenvalues = torch.linalg.eigvalsh(cosines)
     penalty = (eigenvalues[0].clamp(min=1e-3) * eigenvalues[-1].clamp(min=1)).sqrt()
     inverse = torch.linalg.inv(cosines + penalty * torch.eye(len(gram), device=gram.device))
-    ridge_solution = (products.double() / lengths) @ inverse
+    ridge_solution = (off_mps(products).double() / lengths) @ inverse
     step_matrix = penalty * inverse
     state = ridge_solution.clone()  # Its positive part is the codes, and its negative part the scaled dual variable.
     for _ in range(MAX_ADMM_CHECKS):
@@ -132,4 +135,4 @@ def non_negative_least_squares(products: Tensor, gram: Tensor) -> Tensor:
             state = torch.addmm(ridge_solution, state.abs(), step_matrix).add_(state.clamp(max=0))
         if (state - previous).abs().max() <= 1e-6 * state.abs().max():
             break
-    return (state.clamp(min=0) / lengths).to(products.dtype)
+    return (state.clamp(min=0) / lengths).to(products.dtype).to(products.device)

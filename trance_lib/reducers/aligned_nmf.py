@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from ..utils.torch_state import decomposed, off_mps
 from .algebra import ReusedMatrix, hals_sweep, nndsvd, unit
 from .alignment import aligned_codes, head_tie, times_metric
 from .base import Context, LinearReducer, require_rank
@@ -82,8 +83,8 @@ class AlignedNMF(LinearReducer):
         """ADMM. Each step solves G W M + ρ W = B, which is diagonal in the eigenvectors of G = ZᵀZ and of M."""
         lengths = codes.norm(dim=0).clamp(min=1e-20)
         codes = codes / lengths
-        eigenvalues, concept_basis = torch.linalg.eigh(codes.T @ codes)
-        _, singular_values, tie_basis = torch.linalg.svd(self.tie, full_matrices=False)
+        eigenvalues, concept_basis = decomposed(torch.linalg.eigh, codes.T @ codes)
+        _, singular_values, tie_basis = decomposed(torch.linalg.svd, self.tie, full_matrices=False)
         products = times_metric(codes.T @ rows, self.tie)
         plain_factor = 1 / (eigenvalues[:, None] + ADMM_PENALTY)
         tie_factor = 1 / (eigenvalues[:, None].clamp(min=0) * (1 + singular_values**2) + ADMM_PENALTY) - plain_factor
@@ -108,8 +109,8 @@ class AlignedRandomVectors(AlignedNMF):
 
 def _unconstrained_vectors(codes: Tensor, rows: Tensor) -> Tensor:
     """Ordinary least squares. When W is unconstrained, M has no effect on the solution."""
-    inverse = torch.linalg.pinv((codes.T @ codes).double(), hermitian=True)
-    return (inverse @ (codes.T @ rows).double()).to(rows.dtype)
+    inverse = torch.linalg.pinv(off_mps(codes.T @ codes).double(), hermitian=True)
+    return (inverse @ off_mps(codes.T @ rows).double()).to(rows.dtype).to(rows.device)
 
 
 def _sparse_codes(products: Tensor, gram: Tensor, active: int) -> Tensor:

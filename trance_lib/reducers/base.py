@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..models.activations import Activations
+from ..utils.torch_state import off_mps
 from ..utils.validation import checked_count
 
 MAX_RELATIVE_LENGTH = 1.5  # of a row, as a multiple of the median length; see `LinearReducer.centred`
@@ -98,7 +99,7 @@ class LinearReducer:
 
     def encode(self, rows: Tensor) -> Tensor:
         """Least squares. The codes may be negative."""
-        return self.centred(rows) @ torch.linalg.pinv(self.vectors.double()).to(rows.dtype)
+        return self.centred(rows) @ torch.linalg.pinv(off_mps(self.vectors).double()).to(rows.dtype).to(rows.device)
 
     def decode(self, codes: Tensor) -> Tensor:
         return codes @ self.vectors + self.offset

@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from ..utils.torch_state import off_mps
 from .algebra import ReusedMatrix, hals_sweep, nndsvd, non_negative_least_squares, unit
 from .base import Context, FitWarning, LinearReducer, require_non_negative, require_rank
 from .registry import register
@@ -30,7 +31,7 @@ class NMF(LinearReducer):
         matrix = ReusedMatrix(rows)
         codes, vectors = nndsvd(matrix, self.n_concepts, context.seed)
         codes_t = codes.T.contiguous()
-        sum_of_squares = rows.square().sum().double()
+        sum_of_squares = off_mps(rows.square().sum()).double()
         previous_error = torch.inf
         for sweep in range(1, self.max_sweeps + 1):
             hals_sweep(codes_t, matrix.times(vectors.T).T, vectors @ vectors.T)
@@ -38,7 +39,7 @@ class NMF(LinearReducer):
             gram = codes_t @ codes_t.T
             hals_sweep(vectors, products, gram)
             if sweep % SWEEPS_PER_CHECK == 0:
-                error = float(sum_of_squares + (vectors * (gram @ vectors - 2 * products)).double().sum())
+                error = float(sum_of_squares + off_mps(vectors * (gram @ vectors - 2 * products)).double().sum())
                 if previous_error - error <= self.tolerance * error + ROUNDING_ERROR * sum_of_squares:
                     break
                 previous_error = error

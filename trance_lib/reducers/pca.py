@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from ..utils.torch_state import off_mps
 from .base import Context, LinearReducer, require_rank
 from .registry import register
 
@@ -19,8 +20,8 @@ class PCA(LinearReducer):
         require_rank(rows, self.n_concepts)
         self.offset = rows.mean(0)
         centred = rows - self.offset
-        components = torch.linalg.eigh((centred.T @ centred).double()).eigenvectors.T.flip(0)
-        vectors = components[: self.n_concepts].to(rows.dtype)
+        components = torch.linalg.eigh(off_mps(centred.T @ centred).double()).eigenvectors.T.flip(0)
+        vectors = components[: self.n_concepts].to(rows.dtype).to(rows.device)
         # A component's sign is arbitrary. It is pointed along the longer tail, which is what a heat map should show.
         skew = (centred @ vectors.T).pow(3).sum(0)
         self.vectors = vectors * torch.where(skew < 0, -1, 1)[:, None]

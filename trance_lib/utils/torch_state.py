@@ -63,6 +63,16 @@ def own_randomness(seed: int | None = None) -> Iterator[None]:
         np.random.set_state(numpy_state)
 
 
+def off_mps(tensor: Tensor) -> Tensor:
+    """On the CPU if it is on Apple's GPU, which lacks float64, decompositions of matrices and uneven pooling."""
+    return tensor.cpu() if tensor.device.type == "mps" else tensor
+
+
+def decomposed(decompose: Callable[..., Sequence[Tensor]], matrix: Tensor, **options: Any) -> list[Tensor]:
+    """The factors that a function of `torch.linalg` gives, on the matrix's device."""
+    return [factor.to(matrix.device) for factor in decompose(off_mps(matrix), **options)]
+
+
 def independent_copy(original: T, sharing: Iterable[object] = ()) -> T:
     """A deep copy. The objects in `sharing` are not copied, so both refer to them."""
     with _DetachOnCopy():

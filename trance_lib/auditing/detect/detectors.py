@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...reducers.sparse import sparse_vectors
+from ...utils.torch_state import decomposed
 from .statistics import fisher_discriminant, otsu_threshold
 
 MAX_ROWS = 20_000  # of activations, to estimate a covariance and a dictionary from
@@ -69,7 +70,7 @@ class Whitening:
         drawn = torch.randperm(len(everything), generator=torch.Generator().manual_seed(seed))[:MAX_ROWS]
         self.rows = everything[drawn.to(grids.device)].float()
         self.mean = self.rows.mean(0)
-        variances, axes = torch.linalg.eigh(torch.atleast_2d(torch.cov(self.rows.T)))
+        variances, axes = decomposed(torch.linalg.eigh, torch.atleast_2d(torch.cov(self.rows.T)))
         self.matrix = axes / (variances.clamp(min=0) + WHITENING_SHRINKAGE * variances.mean() + 1e-20).sqrt()
 
     def __call__(self, rows: Tensor) -> Tensor:

@@ -104,20 +104,20 @@ class _JobScores:
     def add(self, images: np.ndarray, grids: Grids, **other_rows: Tensor) -> None:
         strengths = []
         peaks = []
+        searched = torch.from_numpy(np.flatnonzero(~self._held[images]))  # Held-out images never become examples.
         for number, group in enumerate(self._detectors):
-            maps = group.maps_from(grids).cpu()
-            grid_shape = maps.shape[2:]
-            strengths.append(group.strengths(maps).numpy())
-            peak_cells = np.stack(np.divmod(maps.flatten(2).argmax(2).numpy(), grid_shape[1]), -1)
-            peaks.append(((peak_cells + 0.5) / grid_shape).astype(np.float16))
+            maps = group.maps_from(grids)
+            strengths.append(group.strengths(maps))
+            height, width = maps.shape[2:]
+            cells = maps.flatten(2).argmax(2)
+            peaks.append(torch.stack([(cells // width + 0.5) / height, (cells % width + 0.5) / width], -1))
             if number not in self._tops:
-                self._tops[number] = TopK(len(group), N_PROTOTYPES, grid_shape)
-            for row in np.flatnonzero(~self._held[images]):  # Held-out images never become examples.
-                self._tops[number].offer(images[row], strengths[-1][row], maps[row].numpy())
+                self._tops[number] = TopK(len(group), N_PROTOTYPES, (height, width), maps.device)
+            offers = torch.from_numpy(images)[searched]
+            self._tops[number].offer(offers, strengths[-1][searched].T, maps[searched].transpose(0, 1))
         self._rows["images"].append(images)
-        self._rows["rows/strengths"].append(np.hstack(strengths))
-        self._rows["rows/peaks"].append(np.hstack(peaks))
-        for name, values in other_rows.items():
+        rows = {"strengths": torch.cat(strengths, 1), "peaks": torch.cat(peaks, 1).half(), **other_rows}
+        for name, values in rows.items():
             self._rows[f"rows/{name}"].append(values.cpu().numpy())
 
     def as_arrays(self) -> Arrays:
@@ -125,7 +125,8 @@ class _JobScores:
         result: Arrays = {"images": np.zeros(0, int)}
         result |= {name: np.concatenate(parts) for name, parts in self._rows.items()}
         for number, top in self._tops.items():
-            result |= {f"scores/{number}": top.scores, f"best/{number}": top.images, f"maps/{number}": top.maps}
+            best = top.best()
+            result |= {f"scores/{number}": best.scores, f"best/{number}": best.images, f"maps/{number}": best.maps}
         return result
 
 
@@ -146,16 +147,18 @@ class _MergedScores:
                     self.rows[name] = np.zeros((len(self.is_read), *values.shape[1:]), values.dtype)
                 self.rows[name][result["images"]] = values
             elif kind == "maps":
-                top = self._tops.setdefault(int(name), TopK(len(values), N_PROTOTYPES, values.shape[2:]))
-                top.merge(result[f"scores/{name}"], result[f"best/{name}"], values)
+                images, scores, maps = map(torch.from_numpy, (result[f"best/{name}"], result[f"scores/{name}"], values))
+                top = self._tops.setdefault(int(name), TopK(len(maps), N_PROTOTYPES, maps.shape[2:], maps.device))
+                top.offer(images, scores, maps)
 
     def top_images(self, row_of_image: np.ndarray) -> list[TopImages]:
         """For each concept."""
         found = []
         for _, top in sorted(self._tops.items()):
-            for concept in range(len(top.scores)):
-                slots = top.ranked(concept)
-                found.append(TopImages(row_of_image[top.images[concept, slots]], top.maps[concept, slots]))
+            best = top.best()
+            for concept in range(len(best.scores)):
+                slots = best.ranked(concept)
+                found.append(TopImages(row_of_image[best.images[concept, slots]], best.maps[concept, slots]))
         return found
 
 
