@@ -1,11 +1,12 @@
 PYTHON ?= python3
 JOBS ?= 2
+DEVICE ?= cuda
 BIN := .venv/bin
 READY := .venv/.installed
 PEERS := .venv/peers
 NBVAL := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --nbval --nbval-current-env
 
-.PHONY: setup quick docs figures test lint lab notebooks gallery guards ledger bench scale audit-speed
+.PHONY: setup quick docs figures test lint lab notebooks gallery guards ledger bench scale audit-speed bench-data test-gpu bench-gpu
 
 setup: $(READY)
 
@@ -69,3 +70,17 @@ scale: $(READY)
 
 audit-speed: $(READY)
 	$(BIN)/python tests/benchmarks/audit_speed.py $(ARGS)
+
+bench-data: $(READY)
+	$(BIN)/python tests/benchmarks/data_path.py $(ARGS)
+
+# Nothing is downloaded. The notebooks choose CUDA by themselves, and need the weights that `make test` has cached.
+test-gpu: export HF_HUB_OFFLINE = 1
+test-gpu: $(READY)
+	TRANCE_TEST_DEVICE=$(DEVICE) $(BIN)/pytest -q tests/test_devices.py
+	@if test $(DEVICE) = cuda && $(BIN)/python -c 'import trance_lib as tl; tl.load_model("resnet18.a1_in1k")' 2>/dev/null; \
+	then $(NBVAL) --smoke notebooks; \
+	else echo "The notebooks were NOT run: they need CUDA, and the weights that 'make test' downloads."; fi
+
+bench-gpu: $(READY)
+	$(BIN)/python tests/benchmarks/data_path.py --device $(DEVICE) --images 4000 --workers 8 $(ARGS)

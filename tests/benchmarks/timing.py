@@ -1,5 +1,6 @@
 """Ratios of medians. The rivals take turns, so that a busy spell of the machine falls on all of them."""
 
+import os
 import statistics
 import time
 
@@ -12,6 +13,23 @@ def medians(rounds, *works):
             work()
             own.append(time.perf_counter() - start)
     return [statistics.median(own) for own in seconds]
+
+
+def timed(work):
+    """Its result, its seconds, and the processor seconds of this process and its workers."""
+    start = time.perf_counter()
+    used = sum(os.times()[:4])
+    return work(), time.perf_counter() - start, sum(os.times()[:4]) - used
+
+
+def compare(rounds, rival, works):
+    """`works` maps a name to a function and its target, as a multiple of the rival's time."""
+    functions = [rival, *(work for work, _ in works.values())]
+    turns = [[timed(function)[1:] for function in functions] for _ in range(rounds)]
+    theirs, *ours = ([statistics.median(values) for values in zip(*own)] for own in zip(*turns))
+    for (what, (_, target)), own in zip(works.items(), ours):
+        within(what, own[0], theirs[0], target)
+        within(f"{what}, in processor time", own[1], theirs[1], target)
 
 
 def faster(what, ours, theirs, target, arrived=True):
