@@ -69,7 +69,7 @@ def add_running(command: argparse.ArgumentParser) -> None:
     """Where and how a model runs."""
     add = command.add_argument_group("speed").add_argument
     add("--device", help="such as cpu, cuda:1 or mps (default: CUDA when present)")
-    add("--batch-size", type=int, metavar="N", help="default: 8 on a CPU, and up to 64 on CUDA")
+    add("--batch-size", type=int, metavar="N", help="default: 8 to 64, as the device's memory allows")
     add("--workers", type=int, metavar="N", help="the most processes that read images (default: one a core, up to 16)")
     add("--precision", choices=["float32", "bfloat16"], default="float32", help="of the network (default: float32)")
 

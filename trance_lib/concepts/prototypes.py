@@ -1,8 +1,8 @@
 """Each concept's examples among the training images: prototypes, criticisms and the clearest ones."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..images.decoding import from_jpeg, to_jpeg
+from ..images.loader import Loader
 from ..models.activations import Activations, to_maps
 from ..models.photos import Photo
 from .close_ups import close_up
@@ -23,7 +24,6 @@ MIN_CANDIDATES = 2 * N_PROTOTYPES
 MAX_CANDIDATES = 200
 MAX_CANDIDATE_BYTES = 2**29  # With hundreds of concepts, each gets fewer candidates.
 MIN_CLEAR_PEAK = 0.15  # of the concept's highest peak; a fainter example may show something else
-MAX_CACHED_VIEWS = 100
 BATCHES_BETWEEN_CLEAN_UPS = 32
 
 
@@ -89,11 +89,6 @@ class Candidates:
         self._descriptors = np.zeros((n_concepts, n_slots, channels), np.float32)
         self._photos: dict[int, Photo] = {}
         self._n_batches = 0
-        self._view = remembered_views(
-            lambda image: self._photos[image].view(),
-            lambda image: Image.fromarray(self._photos[image].thumbnail),
-            MAX_CACHED_VIEWS,
-        )
 
     def add(self, images: Sequence[int], batch: Activations, codes: Tensor) -> None:
         """Consider a batch. An image's descriptor is the sum of its activations, weighted by the concept's map."""
@@ -112,44 +107,66 @@ class Candidates:
         if self._n_batches % BATCHES_BETWEEN_CLEAN_UPS == 0:
             self._photos = {image: self._photos[image] for image in self._top.images.unique().tolist() if image >= 0}
 
-    @cached_property
-    def _best(self) -> "Best":
-        """Once all the images have been added."""
-        return self._top.best()
+    def galleries(self, loader: Loader) -> list[Gallery]:
+        """Each concept's examples. An image is read once, for all the close-ups that are cut from it."""
+        best = self._top.best()
+        galleries = [self._gallery(best, concept) for concept in range(len(best.scores))]
+        lists = [own for each in galleries for own in (each.prototypes, each.criticisms, each.clearest)]
+        places_by_image = defaultdict(list)
+        for examples in lists:
+            for i, example in enumerate(examples):
+                places_by_image[example.image].append((examples, i))
+        photos = [replace(self._photos[image], samples={}) for image in places_by_image]
+        maps = [[examples[i].map for examples, i in places] for places in places_by_image.values()]
+        loader = loader.for_images(photo.origin for photo in photos if photo.origin)
+        batches = loader.load(_close_ups, loader.split(list(zip(photos, maps))))
+        for crops, places in zip((crops for batch in batches for crops in batch.notes), places_by_image.values()):
+            for crop, (examples, i) in zip(crops, places):
+                examples[i] = replace(examples[i], crop=crop)
+        return galleries
 
-    def gallery(self, concept: int) -> Gallery:
-        """Choose one concept's examples. MMD-critic picks the prototypes and criticisms."""
-        slots = self._best.ranked(concept)
+    def _gallery(self, best: "Best", concept: int) -> Gallery:
+        """Without close-ups. MMD-critic picks the prototypes and criticisms."""
+        slots = best.ranked(concept)
         if not len(slots):
             return Gallery(concept, [], [], 0.0)
         kernel = rbf_kernel(self._descriptors[concept, slots])
         prototypes = select_prototypes(kernel, N_PROTOTYPES)
         criticisms = select_criticisms(kernel, prototypes, N_CRITICISMS)
-        peaks = self._best.maps[concept, slots].max((1, 2))
+        peaks = best.maps[concept, slots].max((1, 2))
         return Gallery(
             concept,
-            prototypes=self._examples(concept, slots[prototypes]),
-            criticisms=self._examples(concept, slots[criticisms]),
+            prototypes=self._examples(best, concept, slots[prototypes]),
+            criticisms=self._examples(best, concept, slots[criticisms]),
             ceiling=float(np.quantile(peaks, 0.5, method="lower")),
-            clearest=self._examples(concept, self._clearest_slots(concept, slots, peaks)),
+            clearest=self._examples(best, concept, self._clearest_slots(best, concept, slots, peaks)),
         )
 
-    def _clearest_slots(self, concept: int, slots: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    def _clearest_slots(self, best: "Best", concept: int, slots: np.ndarray, peaks: np.ndarray) -> np.ndarray:
         """Those with the highest peaks, without duplicate images."""
         slot_by_pixels: dict[bytes, int] = {}
         for i in np.argsort(-peaks, kind="stable")[: 4 * N_PROTOTYPES]:
             if peaks[i] >= MIN_CLEAR_PEAK * peaks.max():
-                photo = self._photos[self._best.images[concept, slots[i]]]
+                photo = self._photos[best.images[concept, slots[i]]]
                 slot_by_pixels.setdefault(photo.thumbnail.tobytes(), slots[i])
         return np.array(list(slot_by_pixels.values())[:N_PROTOTYPES])
 
-    def _examples(self, concept: int, slots: np.ndarray) -> list[Example]:
+    def _examples(self, best: "Best", concept: int, slots: np.ndarray) -> list[Example]:
         examples = []
-        for image, strength in zip(self._best.images[concept, slots].tolist(), self._best.maps[concept, slots]):
+        for image, strength in zip(best.images[concept, slots].tolist(), best.maps[concept, slots]):
             photo = self._photos[image]
-            crop = to_jpeg(close_up(self._view(image), strength))
-            examples.append(Example(image, strength, photo.name, photo.thumbnail, crop))
+            examples.append(Example(image, strength, photo.name, photo.thumbnail))
         return examples
+
+
+def _close_ups(key: tuple[Photo, list[np.ndarray]]) -> tuple[None, list[bytes]]:
+    """One for each map. If the file has gone, they are cut from its thumbnail."""
+    photo, maps = key
+    try:
+        view = photo.view()
+    except OSError:
+        view = Image.fromarray(photo.thumbnail)
+    return None, [to_jpeg(close_up(view, each)) for each in maps]
 
 
 class TopK:
@@ -201,18 +218,3 @@ class Best(NamedTuple):
         """The filled slots, the best first."""
         order = np.lexsort((self.images[concept], -self.scores[concept]))
         return order[self.images[concept, order] >= 0]
-
-
-def remembered_views(
-    view: Callable[[int], Image.Image], thumbnail: Callable[[int], Image.Image], max_size: int
-) -> Callable[[int], Image.Image]:
-    """`view` with a cache, because concepts share examples. If a file has gone, its thumbnail is used instead."""
-
-    @lru_cache(max_size)
-    def cached_view(image: int) -> Image.Image:
-        try:
-            return view(image)
-        except OSError:
-            return thumbnail(image)
-
-    return cached_view

@@ -115,5 +115,5 @@ def summarise(reducer: Reducer, images: ImageSample, n_concepts: int, bottleneck
             weights = weights + bottleneck.gradients(batch, codes).sum((0, 1)) / n_images
         start += len(batch)
 
-    galleries = [candidates.gallery(concept) for concept in range(n_concepts)]
+    galleries = candidates.galleries(images.kept.model.loader)
     return Summary(similarity, weights, peaks, mean_row, hashes, galleries, classes)

@@ -1,6 +1,7 @@
 """The one loader that feeds a network. A pass begins in this process, and moves to workers if it proves long."""
 
 import multiprocessing
+import pickle
 import shutil
 import statistics
 import sys
@@ -16,8 +17,6 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import Tensor
 from torch.utils import data
-
-from .lazy_image import LazyImage
 
 # Roughly what it takes to start workers. One that is not forked has to import PyTorch.
 FORK_SECONDS = 0.1
@@ -55,8 +54,8 @@ class Loader:
     batch_size: int
     workers: int | None = None  # None: one for each of PyTorch's threads, or none if it has only one
 
-    def for_images(self, sources: Iterable[LazyImage]) -> Self:
-        """With no more workers than can read these images."""
+    def for_images(self, sources: Iterable[Any]) -> Self:
+        """With no more workers than the `max_workers` of any of these images."""
         limits = {source.max_workers for source in sources} - {None}
         if not limits:
             return self
@@ -106,25 +105,21 @@ class Loader:
             yield batch or dataset.read(position)[0]
 
 
+@dataclass
 class _Batches(data.Dataset[Batch | None]):
     """The data set, whose items are whole batches."""
 
-    def __init__(self, read: Read | bytes, batches: Sequence[Any]) -> None:
-        self._read = read
-        self._batches = batches
+    read_key: Read
+    batches: Sequence[Any]
 
     def read(self, position: int) -> tuple[Batch, list[float]]:
         """A batch, and the seconds that each of its keys took."""
-        if isinstance(self._read, bytes):
-            import cloudpickle
-
-            self._read = cloudpickle.loads(self._read)
         inputs = []
         notes = []
         seconds = []
-        for key in self._batches[position]:
+        for key in self.batches[position]:
             started = time.perf_counter()
-            tensor, note = self._read(key)  # type: ignore[operator]
+            tensor, note = self.read_key(key)
             seconds.append(time.perf_counter() - started)
             notes.append(note)
             if tensor is not None:
@@ -143,10 +138,16 @@ class _Batches(data.Dataset[Batch | None]):
         """For workers that are not forked. Plain pickling refuses a lambda, and whatever a notebook defines."""
         import cloudpickle
 
-        pickled = b""
-        with suppress(Exception):  # Every batch then fails in the workers, and is read in the main process.
-            pickled = cloudpickle.dumps(self._read)
-        return _Batches, (pickled, self._batches)
+        with suppress(Exception):
+            return _unpickled, (cloudpickle.dumps((self.read_key, self.batches)),)
+        return _unpickled, (b"",)
+
+
+def _unpickled(pickled: bytes) -> _Batches:
+    """If that fails, so does every batch, and the main process reads them."""
+    with suppress(Exception):
+        return _Batches(*pickle.loads(pickled))
+    return _Batches(lambda _: (None, None), [])
 
 
 def _started(loader: data.DataLoader[Batch | None]) -> Iterator[Batch | None]:

@@ -7,7 +7,7 @@ rows  (images·h·w) x channels: one row for each position, image by image
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -182,9 +182,7 @@ def _read_named(
     describe: Describe | None,
 ) -> Iterator[PhotoBatch]:
     preprocess = model.preprocess
-    loader = model.loader.for_images(origin.source for _, origin in named.values())
-    if any(origin.edits for _, origin in named.values()):  # A user's edit may draw random numbers.
-        loader = replace(loader, workers=0)
+    loader = model.loader.for_images(origin for _, origin in named.values())
     read = partial(_read_one, preprocess, named, unreadable is not None, with_pictures, describe)
     shapes = set()
     for batch, positions in zip(
@@ -203,7 +201,6 @@ def _read_named(
             shapes.add(batch.inputs.shape[1:])
             if len(shapes) > 1:
                 raise ValueError(DIFFERENT_SIZES)
-            preprocess.require_in_range(batch.inputs)
         yield found
 
 
@@ -223,6 +220,7 @@ def _read_one(
         if not may_skip:
             raise
         return None, (None, str(error))
+    preprocess.require_in_range(inputs)
     return inputs, (kept, describe and describe(inputs, kept))
 
 

@@ -7,8 +7,9 @@ import torch
 from ..utils.messages import first_line, unknown
 
 PRECISIONS = ("float32", "bfloat16")
-CPU_BATCH_SIZE = 8  # A larger batch no longer fits a processor's cache.
-GPU_BATCH_SIZES = (64, 32, 16)  # At the largest, a GPU already outruns the workers.
+MIN_BATCH_SIZE = 8
+LARGER_BATCH_SIZES = (64, 32, 16)  # At the largest, a GPU outruns the workers.
+MAX_CPU_BATCH_BYTES = 2**25  # about the size of a processor's cache
 MAX_SHARE_OF_GPU = 0.5
 
 
@@ -26,14 +27,14 @@ def choose_device(device: str | torch.device | None) -> torch.device:
 
 
 def default_batch_size(device: torch.device, bytes_an_image: int) -> int:
-    """`bytes_an_image` counts every layer's output, as a gradient needs them.
+    """`bytes_an_image` counts the input and every layer's output, as a gradient needs them all.
 
     It goes by the GPU's whole memory and not by what is free, so that a result can be repeated.
     """
-    if device.type != "cuda" or not torch.cuda.is_available():
-        return CPU_BATCH_SIZE
-    room = MAX_SHARE_OF_GPU * torch.cuda.get_device_properties(device).total_memory
-    return next((size for size in GPU_BATCH_SIZES if size * bytes_an_image <= room), CPU_BATCH_SIZE)
+    room: float = MAX_CPU_BATCH_BYTES
+    if device.type == "cuda" and torch.cuda.is_available():
+        room = MAX_SHARE_OF_GPU * torch.cuda.get_device_properties(device).total_memory
+    return next((size for size in LARGER_BATCH_SIZES if size * bytes_an_image <= room), MIN_BATCH_SIZE)
 
 
 def check_running(device: torch.device, batch_size: object, workers: object, precision: object) -> None:

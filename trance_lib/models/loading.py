@@ -77,7 +77,7 @@ def load_model(
         Whether to take a checkpoint's averaged weights (EMA or SWA) or its trained ones. By default, what the loader
         of timm or Lightning takes.
     batch_size : int, optional
-        By default 8 on a CPU, and up to 64 on CUDA as its memory allows. It is halved whenever the GPU runs out.
+        By default 8 to 64, as the device's memory allows. It is halved whenever the GPU runs out.
     workers : int, optional
         The most processes that read images; by default one for each of PyTorch's threads. A short pass starts none.
         Results do not depend on it.

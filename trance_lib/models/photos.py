@@ -32,6 +32,11 @@ class Origin:
     source: LazyImage
     edits: tuple[tuple[Edit, int], ...] = ()
 
+    @property
+    def max_workers(self) -> int | None:
+        """An edit may draw random numbers, which would then depend on the workers."""
+        return 0 if self.edits else self.source.max_workers
+
     def edited(self, edit: Edit | None, position: int) -> Origin:
         """With one more edit, if there is one."""
         return self if edit is None else replace(self, edits=(*self.edits, (edit, position)))

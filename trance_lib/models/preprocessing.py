@@ -60,7 +60,7 @@ class Preprocessing:
 
     def to_pixels(self, inputs: Tensor) -> Tensor:
         """The network's input as intensities from 0 to 1, with red, green and blue in that order."""
-        return ((inputs.cpu() - self.black) / self.span).clamp(0, 1)[..., self.colour_order, :, :]
+        return (inputs.cpu() - self.black).div_(self.span).clamp_(0, 1).index_select(-3, self.colour_order)
 
     def from_pixels(self, pixels: Tensor) -> Tensor:
         """Undo `to_pixels`."""
@@ -193,7 +193,8 @@ def _as_intensities(picture: Image.Image, shape: torch.Size) -> Tensor:
 
 def pixels_to_picture(pixels: Tensor) -> Image.Image:
     colours = pixels[:3] if len(pixels) >= 3 else pixels[:1].expand(3, -1, -1)
-    return Image.fromarray((colours * 255).round().byte().permute(1, 2, 0).numpy())
+    planes = (colours * 255).round_().byte().numpy()
+    return Image.merge("RGB", list(map(Image.fromarray, planes)))
 
 
 @cache

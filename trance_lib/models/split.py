@@ -30,7 +30,7 @@ from ..utils.torch_state import independent_copy, plain_torch
 from .classes import Classes
 from .cut_selection import CutSelection, has_linear_head, logits_agree
 from .cuts import GraphCut
-from .devices import CPU_BATCH_SIZE, check_running, choose_device, default_batch_size
+from .devices import MIN_BATCH_SIZE, check_running, choose_device, default_batch_size
 from .layers import Layer
 from .layouts import guess_layers, measure_layers
 from .preprocessing import NEEDS_TRANSFORM, Preprocessing, ReadyInputs, Transform
@@ -105,7 +105,7 @@ class SplitModel:
         self.builder_function = ""  # the user's function that built it, as named on the command line
         self.device = choose_device(device)
         self.network = frozen_copy(network).to(self.device)
-        self.loader = Loader(self.device, CPU_BATCH_SIZE)
+        self.loader = Loader(self.device, MIN_BATCH_SIZE)
         self.precision = "float32"
         self._asked_batch_size: int | None = None
         self.notes: list[str] = []
@@ -471,7 +471,8 @@ class SplitModel:
             self.add_note(f"The model ends in a {self.readout.ends_in}. The logits before it are explained.")
 
     def _choose_batch_size(self) -> None:
-        n_bytes = torch.float32.itemsize * sum(math.prod(layer.shape) for layer in self._layers.values())
+        shapes = [self.preprocess.probe.shape[1:], *(layer.shape for layer in self._layers.values())]
+        n_bytes = torch.float32.itemsize * sum(map(math.prod, shapes))
         self.loader.batch_size = int(self._asked_batch_size or default_batch_size(self.device, n_bytes))
 
     def _require_batch_independence(self) -> None:

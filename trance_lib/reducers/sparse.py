@@ -132,8 +132,9 @@ def _refitted_amounts(amounts: Tensor, products: Tensor, grams: Tensor, sweeps: 
     amounts = amounts.T.contiguous()
     products = products.T.contiguous()
     grams = grams.permute(1, 2, 0).contiguous()
+    coordinates = list(zip(amounts, products, grams))
     for _ in range(sweeps):
-        for amount, product, overlaps in zip(amounts, products, grams):
+        for amount, product, overlaps in coordinates:
             amount.add_(product - (overlaps * amounts).sum(0)).clamp_(min=0)
     return amounts.T.contiguous()
 

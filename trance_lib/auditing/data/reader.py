@@ -1,6 +1,6 @@
 """Reading an audit's images again after the scan, as pictures, as inputs or as activations."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,7 +9,6 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ...concepts.prototypes import MAX_CACHED_VIEWS, remembered_views
 from ...concepts.sample import images_that_fit
 from ...models import SplitModel
 from ...models.depths import forward_with_features, spread_layers
@@ -63,13 +62,12 @@ class ImageReader:
     def inputs(self, images: np.ndarray) -> Tensor:
         return torch.cat([batch.clone() for batch in self.content.inputs(images)])  # A copy frees shared memory.
 
-    @cached_property
-    def view(self) -> Callable[[int], Image.Image]:
+    def view(self, image: int) -> Image.Image:
         """What the network saw of an image, as sharp as its file allows. Without the file, it gives the thumbnail."""
-        content = self.content
-        return remembered_views(
-            lambda image: view_of(content.preprocess, content(image))[0], self.data.thumbnail, MAX_CACHED_VIEWS
-        )
+        try:
+            return view_of(self.model.preprocess, self.content(image))[0]
+        except OSError:
+            return self.data.thumbnail(image)
 
     def grids(self, images: np.ndarray, layers: list[str]) -> Grids:
         parts = [grids for _, grids in self.batches(images, layers)]
@@ -98,6 +96,3 @@ class ImageReader:
             # Round as the cache does, so that no result depends on which images fitted in it.
             return {layer: grid.bfloat16().float() for layer, grid in grids.items()}
         return grids
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "view"}  # A closure cannot be pickled.
