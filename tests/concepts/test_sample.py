@@ -52,7 +52,7 @@ def test_the_sample_follows_the_seed(model):
 
 
 def test_each_image_is_run_once_and_few_are_held_at_a_time(monkeypatch):
-    model = toys.small_model()
+    model = tl.load_model(toys.small_cnn(), transform=toys.TRANSFORM, batch_size=8)
     run = []
     held = []
     features = model.features

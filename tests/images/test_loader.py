@@ -21,9 +21,10 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
 import trance_lib as tl
+from trance_lib.cli import main
 from trance_lib.concepts.prototypes import TopK
 from trance_lib.images import lazy_image, loader
-from trance_lib.models import extract
+from trance_lib.models import extract, stream
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -46,7 +47,9 @@ def folder(tmp_path_factory):
 
 
 def model_with(**settings):
-    return tl.load_model(toys.small_cnn(), transform=lambda x: toys.TRANSFORM(x), class_names=toys.NAMES, **settings)
+    return tl.load_model(
+        toys.small_cnn(), transform=lambda x: toys.TRANSFORM(x), class_names=toys.NAMES, **{"batch_size": 8} | settings
+    )
 
 
 def readers(workers=2, read=lambda key: (torch.zeros(250), os.getpid())):
@@ -70,6 +73,12 @@ def test_workers_change_no_result_and_no_random_state(folder, tmp_path, starts):
     (tmp_path / "large.jpg").unlink()  # A worker has sent back its small copy.
     assert torch.equal(alone.inputs(), helped.inputs())
     assert not multiprocessing.active_children()
+
+
+def test_a_thumbnail_that_a_pass_skipped_is_made_when_asked_for(folder):
+    skipped = next(stream(model_with(), folder)).photos[3]
+    assert skipped.kept_thumbnail is None
+    np.testing.assert_array_equal(skipped.thumbnail, toys.tiles(4)[3])
 
 
 def test_a_short_pass_starts_no_worker(folder, monkeypatch):
@@ -191,6 +200,12 @@ def test_bfloat16_rounds_the_maps_but_not_the_ledger(folder):
     torch.testing.assert_close(rounded.logits, toys.small_cnn()[1:](rounded.maps))
 
 
+def test_a_command_passes_its_options_to_the_model(folder, monkeypatch):
+    monkeypatch.setattr("trance_lib.models.load_model", load := Mock(side_effect=ValueError("Stop.")))
+    assert main(["audit", str(folder), "--batch-size", "3", "--workers", "1", "--precision", "bfloat16"]) != 0
+    assert {"batch_size": 3, "workers": 1, "precision": "bfloat16"}.items() <= load.call_args.kwargs.items()
+
+
 def test_the_running_top_k_is_that_of_a_full_sort():
     scores = torch.randint(-3, 4, (5, 40), generator=torch.Generator().manual_seed(0)) / 2
     scores[0] = -1
@@ -211,7 +226,7 @@ def test_an_audit_and_its_tuning_read_little_and_do_not_depend_on_workers(tmp_pa
 
     def audited(workers):
         model = shortcuts.split(shortcuts.network())
-        model.run_with(None, workers, "float32")
+        model.run_with(8, workers, "float32")
         return tl.Audit(model, n_concepts=2, budget=400).fit(photos)
 
     alone = audited(0)

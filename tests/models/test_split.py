@@ -10,7 +10,7 @@ from torchvision import transforms
 
 import trance_lib as tl
 from trance_lib.models.activations import extract
-from trance_lib.models.depths import forward_with_features
+from trance_lib.models.depths import as_grid, forward_with_features, whole_maps
 
 
 class Awkward(nn.Module):
@@ -153,8 +153,10 @@ def test_several_layers_of_one_pass_equal_their_own_cuts():
     model = tl.load_model(toys.fill(Awkward()), transform=toys.TRANSFORM, device="cpu")
     inputs = model.preprocess.probe
     layers = ["relu@1", "relu"]
+    maps, _ = whole_maps(model, inputs, layers)
     for stop_early in False, True:
-        seen = forward_with_features(model, inputs, layers, convert=lambda maps, _: maps.clone(), stop_early=stop_early)
+        seen = forward_with_features(model, inputs, layers, stop_early=stop_early)
         for layer in layers:
-            torch.testing.assert_close(seen.grids[layer], model.at(layer).features(inputs)[0])
+            torch.testing.assert_close(maps[layer], model.at(layer).features(inputs)[0])
+            torch.testing.assert_close(seen.grids[layer], as_grid(maps[layer], are_tokens=False))
         assert seen.logits.shape == (2, 0 if stop_early else 3)

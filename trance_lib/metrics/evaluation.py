@@ -162,7 +162,7 @@ def _measure_all(
     """Measure several reducers in one pass over the images. Also returns the images' fingerprints."""
     accumulators = {name: _Accumulator(bottleneck) for name, bottleneck in bottlenecks.items()}
     image_fingerprints = []
-    for batch in stream(model, images):
+    for batch in stream(model, images, with_pictures=True):
         image_fingerprints.append(fingerprints(batch))
         for accumulator in accumulators.values():
             accumulator.add(batch)

@@ -124,7 +124,7 @@ def stream(
     """The images' activations, a batch at a time, in the memory of one batch.
 
     An image that cannot be read is an error. If `unreadable` is given, the error is recorded there instead.
-    Thumbnails are made only `with_pictures`.
+    A caller that needs thumbnails saves a second decoding `with_pictures`.
     """
     images = as_set(model, images)
     if isinstance(images, Activations) and images.model is model and edit is None:

@@ -19,7 +19,6 @@ from ..images.lazy_image import LazyImage
 from .preprocessing import Preprocessing, sharp_view
 
 THUMBNAIL_SIZE = 112
-NO_THUMBNAIL = np.zeros((1, 1, 3), np.uint8)
 MAX_PIXELS_TO_DECODE_AGAIN = 600_000
 
 Edit = Callable[[Tensor, int], Tensor]  # changes the intensities (0 to 1) of the image at a position in the set
@@ -132,7 +131,7 @@ class Photo:
 
     name: str
     read_input: Callable[[], Tensor]
-    thumbnail: np.ndarray
+    kept_thumbnail: np.ndarray | None
     # What a sampler or a judge has cut from this photograph, for the model that made these activations.
     samples: dict[object, Any] = field(default_factory=dict)
     origin: Origin | None = None
@@ -142,13 +141,19 @@ class Photo:
         """From what `decode` gave, perhaps in another process."""
         if kept.item:
             vars(origin.source.given).update(kept.item)
-        thumbnail = NO_THUMBNAIL if kept.thumbnail is None else kept.thumbnail
-        return cls(name, _InputReader(preprocess, origin, kept), thumbnail, origin=origin)
+        return cls(name, _InputReader(preprocess, origin, kept), kept.thumbnail, origin=origin)
 
     @classmethod
     def absent(cls) -> Photo:
         """For activations that are kept without their image."""
-        return cls("", _refuse_to_read, NO_THUMBNAIL)
+        return cls("", _refuse_to_read, np.zeros((1, 1, 3), np.uint8))
+
+    @property
+    def thumbnail(self) -> np.ndarray:
+        """The image is read again if its pass made no thumbnails."""
+        if self.kept_thumbnail is None and isinstance(reader := self.read_input, _InputReader):
+            self.kept_thumbnail = decode(reader.preprocess, reader.origin, self.name)[1].thumbnail
+        return np.asarray(self.kept_thumbnail)
 
     @property
     def path(self) -> Path | None:
