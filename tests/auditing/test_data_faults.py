@@ -153,6 +153,7 @@ def test_a_group_that_fails_is_found_at_the_limits(n_classes, n_groups):
         labels=labels,
         predicted=(labels + is_wrong) % n_classes,
         held=np.ones(MAX_IMAGES, bool),
+        searched=np.ones(MAX_IMAGES, bool),
         classes=list(range(n_classes)),
         class_name=str,
     )

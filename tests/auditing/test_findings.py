@@ -111,7 +111,10 @@ def test_sources_are_told_by_measurements_that_ignore_the_colours(crops):
     assert source.rivals == [1]
     assert source.accuracy >= 0.97
     assert "JPEG blocks" in source.measurements
-    assert not find_sources(np.stack(list(map(measure, crops[::2] + crops[1::2]))), labels, 0)
+    (graded,) = find_sources(np.stack(list(map(measure, crops[::2] + crops[1::2]))), labels, 0)
+    assert source.is_clear
+    assert not graded.is_clear
+    assert graded.accuracy < 0.7
 
 
 def on_a_backdrop(crop, label, generator):

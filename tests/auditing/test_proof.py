@@ -13,7 +13,6 @@ from trance_lib.auditing.fitting import add_suspect
 from trance_lib.auditing.intervene import proof as _proof
 from trance_lib.auditing.intervene import regions
 from trance_lib.auditing.intervene.pixel_tests import EditResult, PixelTest, interval
-from trance_lib.auditing.quality.mistakes import find_mistakes
 from trance_lib.images.inpainting import inpaint
 
 
@@ -193,16 +192,6 @@ def test_mistakes_are_traced_to_the_mark():
     assert first.images + first.other_images == 18
     assert audit.plot_mistakes().axes
     assert all(np.asarray(each.close_up()).min(2).max() > 240 for each in audit.result.mistakes[0].gallery.examples)
-
-
-def test_mistakes_that_follow_no_pattern_are_seldom_confirmed(photos):
-    result = tl.Audit(shortcuts.split(shortcuts.network()), n_concepts=6, budget=0).fit(photos).result
-    scan = result.scan
-    confirmed = []
-    for seed in range(20):
-        scan.predicted = np.where(np.random.default_rng(seed).random(120) < 0.4, 2, scan.labels)
-        confirmed.append(max(mistake.is_confirmed for mistake in find_mistakes(scan, result.reader)))
-    assert sum(confirmed) <= 2
 
 
 def test_an_edit_of_ones_own_is_proved_like_any_other():

@@ -116,7 +116,7 @@ def test_the_probe_is_scikit_learns_logistic_regression():
     generator, labels = np.random.default_rng(0), np.arange(300) % 3
     features, weights = generator.normal(size=(300, 8)) + np.eye(3, 8)[labels], generator.uniform(0.5, 1.5, 300)
     ours = refitting.fit_probe(refitting.Head(np.ones((3, 8)), np.ones(3)), features, labels, weights, 30, True)
-    spread = refitting._channel_scale(features)
+    spread = refitting.channel_scale(features)
     theirs = LogisticRegression(C=1 / 30, tol=1e-8).fit(features / spread, labels, weights / weights.mean())
     np.testing.assert_allclose(ours.weight * spread, theirs.coef_, atol=2e-3)
 

@@ -24,11 +24,12 @@ from ..utils.torch_state import plain_torch
 from ..utils.validation import checked_name, checked_seed
 from .check import Check, check_model
 from .comparison import Comparison, compare
-from .detect.layers import strengths_in
+from .detect.layers import strengths_in_images
 from .detect.own_concept import suspect_from_edit, suspect_from_examples
 from .fitting import add_suspect, finish_test, prepare_images, run_audit
 from .intervene.edits import ImageEdit, UserEdit
 from .intervene.regions import regions_in_inputs
+from .quality.clusters import clean_split
 from .quality.groups import group_table
 from .repair.augmentation import Augmentation
 from .repair.repairer import Repairer, RepairSettings
@@ -39,7 +40,7 @@ from .report.names import MAX_NAMED, named_galleries, suggest_names
 from .result import LEAST_EFFECT, AuditResult, AuditSettings
 from .storage.audit_file import read_audit, write_audit
 from .storage.moved import Folders
-from .suspects import OWN_EDIT, Suspect, by_priority
+from .suspects import BACKGROUND, OWN_EDIT, Suspect, by_priority
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,8 +63,8 @@ class Audit:
         In each layer.
     seed : int
     budget : int, optional
-        The most forward passes for the tests on pixels. By default every mark, look and background is tested until
-        that is decided, and so is each class's first part, briefly. A large budget tests the other parts too.
+        The most forward passes for the tests on pixels. By default whatever may be a finding is tested until
+        that is decided, and the leading parts briefly. A large budget tests the other parts too.
     least_effect : float
         To count as relied on, a suspect must change its class's probability, or the answer, by more than this.
 
@@ -108,6 +109,8 @@ class Audit:
         held_out: Images | None = None,
         groups: str | Sequence[str] = (),
         *,
+        masks: str | os.PathLike[str] | None = None,
+        keep_together: str | None = None,
         scheduler: str | None = None,
         resume: str | os.PathLike[str] | None = None,
     ) -> Self:
@@ -121,7 +124,11 @@ class Audit:
             Images for the tests alone, and best ones that the model was not trained on. By default a split column or
             train and val folders decide; without those, three in ten of each class are held out.
         groups : str or list of str, optional
-            Columns of the images' table, such as the hospital.
+            Columns of the images' table, such as the hospital. Each becomes a suspect, under its own name.
+        masks : path, optional
+            A folder with an outline of each image's subject, under the image's name. Swaps of the background use them.
+        keep_together : str, optional
+            A column, such as the patient, whose images belong on one side of the split.
         scheduler : str, optional
             The address of a Dask cluster, whose workers see the same files, to scan and test on.
         resume : path, optional
@@ -137,7 +144,7 @@ class Audit:
         >>> tl.Audit(model, n_concepts=4, budget=0).fit(images).shares.columns.tolist()
         ['upright', 'inverted']
         """
-        prepared = prepare_images(self.model, self._settings(), images, held_out, groups)
+        prepared = prepare_images(self.model, self._settings(), images, held_out, groups, masks, keep_together)
         self._result = run_audit(self.model, self._settings(), prepared, scheduler, resume)
         return self
 
@@ -163,7 +170,7 @@ class Audit:
         Returns
         -------
         pandas.DataFrame
-            Each image's path, label and prediction, and whether it is held out. A suspect's have their `strength`;
+            Each image's path, label and prediction, and whether it is held out. A shortcut's have their `strength`;
             the others a `note`, and the path of their `copy` if that is the fault.
 
         Examples
@@ -175,7 +182,7 @@ class Audit:
         if not isinstance(finding, numbers.Integral) or not 0 <= finding < len(findings):
             raise ValueError(f"There is no finding {finding!r}: audit.findings has {len(findings)}, counted from 0.")
         chosen = findings[finding]
-        if chosen.suspect is not None:
+        if chosen.suspect is not None and not chosen.images:
             return self.carriers(chosen.suspect)
         return tables.flagged_table(self.result.scan, chosen)
 
@@ -211,7 +218,7 @@ class Audit:
 
     @property
     def mistakes(self) -> pd.DataFrame:
-        """For each common confusion, groups of images that go wrong more often, as held-out images show them."""
+        """For the common confusions, the suspects that the wrong held-out images have or lack more often."""
         return tables.mistake_table(self.result.scan, self.result.mistakes)
 
     @property
@@ -228,6 +235,23 @@ class Audit:
     def gaps(self) -> list[str]:
         """What could not be searched or tested, a sentence each. Only without any is "no findings" an all-clear."""
         return coverage.gaps(self.result)
+
+    def clean_split(self) -> pd.DataFrame:
+        """The audited images, split so that no picture and no value of `keep_together` is on two sides.
+
+        Images stay in their part unless their cluster spans several. Exact copies are listed once.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns `path`, `label`, `cluster` and `split`, which is train, val or test.
+
+        Examples
+        --------
+        >>> audit.clean_split().columns.tolist()
+        ['path', 'label', 'cluster', 'split']
+        """
+        return clean_split(self.result.scan, self.result.clusters, self.seed)
 
     def carriers(self, suspect: Concept) -> pd.DataFrame:
         """The images that carry a suspect, the strongest first.
@@ -270,9 +294,7 @@ class Audit:
         >>> audit.strength(0, images[:5]).shape
         (5,)
         """
-        detector = self.result.scan.detector(self._one(suspect).concept)
-        batches = read_batches(self.model, as_set(self.model, images), None, None)
-        return np.concatenate([strengths_in(self.model, detector, inputs) for _, inputs in batches])
+        return strengths_in_images(self.model, self.result.scan.detector(self._one(suspect).concept), images)
 
     @plain_torch()
     def regions(self, suspect: Concept, images: Images) -> np.ndarray:
@@ -297,6 +319,9 @@ class Audit:
         """
         chosen = self._one(suspect)
         result = self.result
+        if chosen.kind != BACKGROUND and not result.scan.detector(chosen.concept).are_local:
+            is_carrier = self.strength(suspect, images) > chosen.threshold
+            return is_carrier[:, None, None] * np.ones(self.model.preprocess.probe.shape[2:], np.float32)
         batches = read_batches(self.model, as_set(self.model, images), None, None)
         return np.concatenate([regions_in_inputs(result.scan, result.reader, chosen, inputs) for _, inputs in batches])
 
@@ -338,12 +363,14 @@ class Audit:
         Parameters
         ----------
         suspects : int, str or a list of those
-        method : {"auto", "head", "tune"}
+        method : {"auto", "head", "tune", "balance"}
             "head" changes the last layer as little as it can, in seconds. "tune" trains the network on edited images.
-            "auto" tries "head", and goes on to "tune" unless that ends the reliance on the fitted images.
+            "balance" fits a last layer as if every class had the suspects equally often, and needs no edit.
+            "auto" balances attributes, styles and groups. For the rest it tries "head", and goes on to "tune" unless
+            that ends the reliance on the fitted images.
         start : model, module, state dict or path, optional
-            The weights that tuning begins from. Their head may have other classes. By default they are the pretrained
-            weights of a model that was loaded by name, and else the audited ones.
+            The weights that tuning or balancing begins from. Their head may have other classes. By default they are
+            the pretrained weights of a model that was loaded by name, and else the audited ones.
         epochs, learning_rate : optional
             For tuning: by default 4 at most, and 1e-4, or 3e-5 for a transformer.
 
@@ -379,7 +406,8 @@ class Audit:
         model : SplitModel
             What `load_model` returns, of any architecture with these classes.
         suspects : int, str or a list of those, optional
-            By default the marks, looks and backgrounds among the findings, and your own edits.
+            By default the shortcuts among the findings, and your own edits. One without an edit is tested on the
+            real images that break its pattern.
         images : optional
             Labelled images to add the suspects to; by default the held-out ones.
         strict : bool
@@ -393,7 +421,7 @@ class Audit:
         Raises
         ------
         ValueError
-            If it cannot test: there are too few images, a suspect has no edit, the model is near chance or has its
+            If it cannot test: there are too few images, the model is near chance or has its
             classes in another order, or the audit left out a class.
 
         Examples

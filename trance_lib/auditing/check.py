@@ -17,23 +17,27 @@ from ..utils.messages import listed
 from ..utils.progress import progress
 from .data.audited_images import AuditedImages
 from .data.contents import Contents
-from .data.labelled import outcomes_of, stratified_order
-from .intervene.edit_making import NoEdit, edit_of
+from .data.labelled import required_outcomes, stratified_order
+from .detect.columns import TABLE
+from .detect.layers import EMBEDDING, PIXELS, strengths_in_images
+from .intervene.edit_making import NoEdit, edit_of, is_judged_on_real_images
 from .intervene.evaluation import Classifier, Editor
 from .intervene.pixel_tests import NOT_RELIED_ON, RELIED_ON, PixelTest
 from .intervene.proof import ImagesToEdit, with_audited_success_rates
+from .intervene.real_groups import FourGroups
 from .intervene.regions import outlines_of
 from .quality.groups import accuracy_by_group, groups_in, weakest_as_text
 from .quality.plausibility import doubt_about_accuracy, require_class_order
 from .report import coverage
 from .result import AuditResult
 from .scan import ScanResult
-from .suspects import OWN_EDIT, Suspect
+from .suspects import COLUMN, OWN_EDIT, Suspect
 
 PASSED = "passed"
 FAILED = "failed"
 UNDECIDED = "undecided"
 NOT_TESTED = "not tested"
+RESULTS = {RELIED_ON: FAILED, NOT_RELIED_ON: PASSED, NOT_TESTED: NOT_TESTED}
 COLUMNS = ["kind", "class", "name", "result", "edit", "images", "effect", "low", "high", "answers_changed", "note"]
 # Images that are classified as they are.
 MIN_CLASSIFIED = 500
@@ -50,7 +54,8 @@ class Check:
     table : pandas.DataFrame
         A row for each suspect. Its `result` is "failed" where the model is proved to rely on it, "passed" where it is
         proved not to, and "undecided" where the images ran out first. A check that failed may also have rows that were
-        "not tested". `effect` is the change in the probability of the suspect's class.
+        "not tested". `effect` is the change in the probability of the suspect's class. Where the `edit` is "none",
+        it is the accuracy lost on real images that break the suspect's pattern.
     groups : pandas.DataFrame
         The model's accuracy by the audit's `groups` and by class.
     accuracy : float
@@ -160,7 +165,10 @@ def check_model(result: AuditResult, model: SplitModel, suspects: dict[int, Susp
     order = stratified_order(data.labels, seed)
     held = order[data.held[order]]
 
-    n_classified = CLASSIFIED_FOR_GROUPS if data.groups else MIN_CLASSIFIED
+    without_edit = {
+        number for number, suspect in suspects.items() if is_judged_on_real_images(scan, suspect, least_effect)
+    }
+    n_classified = CLASSIFIED_FOR_GROUPS if data.groups or without_edit else MIN_CLASSIFIED
     classified = held[: max(n_classified, CLASSIFIED_PER_CLASS * len(scan.classes))]
     predicted = np.full(len(data.labels), -1)
     predicted[classified] = _predictions(model, data, outcomes, contents, classified)
@@ -168,6 +176,12 @@ def check_model(result: AuditResult, model: SplitModel, suspects: dict[int, Susp
     classifier = Classifier(model)
     rows = {}
     for number, suspect in progress(suspects.items(), "Tests on pixels"):
+        if number in without_edit:
+            carried = suspect.carried(scan) if images is None else _carried_in(result, model, suspect, data)
+            labels = data.labels[classified]
+            four_groups = FourGroups.of(labels == suspect.label, carried[classified], predicted[classified] == labels)
+            rows[number] = _row_of_real_images(scan, suspect, four_groups)
+            continue
         try:
             edit = edit_of(scan, result.reader, suspect, seed)
         except NoEdit as reason:
@@ -185,15 +199,19 @@ def check_model(result: AuditResult, model: SplitModel, suspects: dict[int, Susp
     _require_tested(table)
     groups = accuracy_by_group(data, np.isin(np.arange(len(predicted)), classified), accuracy=predicted)
     accuracy = float(np.mean(predicted[classified] == data.labels[classified]))
-    return Check(table, groups, accuracy, _limits(model, data, suspects, images is None))
+    return Check(table, groups, accuracy, _limits(result, model, data, suspects, images is None))
 
 
 def _all_shortcuts(result: AuditResult) -> dict[int, Suspect]:
-    """The suspects of the findings, and the user's edits. Raises if the audit may have missed a shortcut."""
+    """The findings' suspects and the user's edits. Raises if the audit may have missed a shortcut.
+
+    A column counts only if it accounted for mistakes that no mark or look did.
+    """
     numbers = [finding.suspect for finding in result.findings() if finding.suspect is not None]
+    numbers = [each for each in numbers if result.suspects[each].kind != COLUMN or result.suspects[each].is_confirmed]
     numbers += [number for number, suspect in enumerate(result.suspects) if suspect.about == OWN_EDIT]
     obstacles = coverage.gaps_for_checks(result) if numbers else coverage.gaps(result)
-    if result.sources:
+    if result.has_different_sources:
         obstacles.append("It found classes from different sources, which no edit can test.")
     if obstacles and numbers:
         obstacles.append(f"To check only what it can, give --suspects {' '.join(map(str, sorted(set(numbers))))}.")
@@ -235,6 +253,13 @@ def _held_out_set(scan: ScanResult, suspect: Suspect, editor: Editor, held: np.n
     return ImagesToEdit(editor, held[~carried & ~own], carriers if editor.edit.can_hide else None)
 
 
+def _carried_in(result: AuditResult, model: SplitModel, suspect: Suspect, data: AuditedImages) -> np.ndarray:
+    """Only a detector that lies inside the audited network needs its weights."""
+    detector = result.scan.detector(suspect.concept)
+    reading = model if detector.layer in (PIXELS, EMBEDDING, TABLE) else result.model
+    return strengths_in_images(reading, detector, data.require_sources()) > suspect.threshold
+
+
 def _require_tested(table: pd.DataFrame) -> None:
     """A proof of reliance stands, whatever else could not be tested."""
     untested = table[table.result == NOT_TESTED]
@@ -246,8 +271,13 @@ def _require_tested(table: pd.DataFrame) -> None:
         raise ValueError(" ".join(reasons))
 
 
-def _limits(model: SplitModel, data: AuditedImages, suspects: dict[int, Suspect], are_audited: bool) -> list[str]:
+def _limits(
+    result: AuditResult, model: SplitModel, data: AuditedImages, suspects: dict[int, Suspect], are_audited: bool
+) -> list[str]:
     limits = []
+    unchecked = {finding.suspect for finding in result.findings()} - {None, *suspects}
+    if unchecked:
+        limits.append(f"The findings on these suspects were not checked: {', '.join(sorted(map(str, unchecked)))}.")
     n_classes = len(np.unique(data.labels[data.held]))
     if n_classes < len(model.classes.outcomes):
         limits.append(f"The images cover {n_classes} of the model's {len(model.classes.outcomes)} classes.")
@@ -259,10 +289,7 @@ def _limits(model: SplitModel, data: AuditedImages, suspects: dict[int, Suspect]
 def _other_images(result: AuditResult, given: Any) -> AuditedImages:
     scan = result.scan
     images = load_images(given).distinct()
-    labels, unmatched = outcomes_of(result.model.classes, images)
-    if unmatched or labels.min(initial=0) < 0:
-        why = unmatched or f"{(labels < 0).sum()} images have no label."
-        raise ValueError(f"A check takes only images that are labelled with the audit's classes. {why}")
+    labels = required_outcomes(result.model.classes, images)
     groups = groups_in(images, [name for name in scan.data.groups if name in images.columns])
     held = np.ones(len(labels), bool)
     return AuditedImages(images, [], labels, held, scan.data.class_names, [], groups=groups)
@@ -299,12 +326,11 @@ def _contents(data: AuditedImages, audited: SplitModel, model: SplitModel) -> Co
 
 
 def _row(scan: ScanResult, suspect: Suspect, test: PixelTest, least_effect: float) -> dict[str, Any]:
-    results = {RELIED_ON: FAILED, NOT_RELIED_ON: PASSED}
     row: dict[str, Any] = {
         "kind": suspect.kind,
         "class": scan.class_name(suspect.label),
         "name": suspect.name,
-        "result": results.get(test.verdict(least_effect), UNDECIDED if test.is_complete else NOT_TESTED),
+        "result": RESULTS.get(test.verdict(least_effect), UNDECIDED if test.is_complete else NOT_TESTED),
         "note": test.explained_note(least_effect) if test.is_complete else test.note,
     }
     if edited := test.deciding_result(least_effect):
@@ -313,4 +339,18 @@ def _row(scan: ScanResult, suspect: Suspect, test: PixelTest, least_effect: floa
         row["images"] = len(edited.images)
         row["effect"], row["low"], row["high"] = contrast.effect()
         row["answers_changed"] = contrast.flipped_share
+    return row
+
+
+def _row_of_real_images(scan: ScanResult, suspect: Suspect, groups: FourGroups) -> dict[str, Any]:
+    """The effect is the accuracy that breaking the pattern costs."""
+    name = scan.class_name(suspect.label)
+    result = RESULTS.get(groups.verdict, UNDECIDED)
+    note = groups.in_words(name)
+    if result in (UNDECIDED, NOT_TESTED):
+        note += " It has no edit, so give more images that break its pattern, with --images."
+    row = {"kind": suspect.kind, "class": name, "name": suspect.name, "result": result, "note": note}
+    if groups.losses:
+        effect, low, high = max(groups.losses)
+        return row | {"edit": "none", "images": groups.total[:, 1].sum(), "effect": effect, "low": low, "high": high}
     return row

@@ -3,25 +3,33 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .data.labelled import first_few
+from .detect.confirmation import MIN_MEASURED_IMAGES
+from .detect.hints import is_fixed_at_edge
 from .detect.sources import SourceDifference
-from .intervene.pixel_tests import INCONCLUSIVE, NOT_RELIED_ON, NOT_TESTED, RELIED_ON, EditResult, PixelTest
+from .intervene.pixel_tests import (
+    INCONCLUSIVE,
+    MIN_FLIPPED_SHARE,
+    NOT_RELIED_ON,
+    NOT_TESTED,
+    RELIED_ON,
+    EditResult,
+    PixelTest,
+)
+from .intervene.real_groups import FourGroups
 from .scan import ScanResult
-from .suspects import BACKGROUND, LOOK, MARK, OWN_EDIT, Suspect
+from .suspects import ATTRIBUTE, BACKGROUND, COLUMN, LOOK, MARK, OWN_EDIT, PART, Suspect
 
 SOURCE = "source"
 UNTESTED = PixelTest(note="audit.test(suspect) tests it, and so does an audit with a large enough --budget.")
-# Every photograph has a background. It is a finding only if swapping it changes this share of the predictions.
-MIN_BACKGROUND_FLIPS = 0.2
-MIN_EXCEPTIONS = 3  # held-out images that break a pattern, to report the accuracy on them
 
 # A finding's severity is one of these, plus a share that orders the findings of one level.
 SOURCE_SEVERITY = 6
 PROVED_SEVERITY = 4
-UNSETTLED_SEVERITY = 3
+ASSOCIATED_SEVERITY = 3  # and that of a mark or a look whose test is not settled
 BACKGROUND_SEVERITY = 2
-IGNORED_SEVERITY = 0
 
 
 class FlaggedImage(NamedTuple):
@@ -53,51 +61,60 @@ class Finding(NamedTuple):
 def shortcut_findings(
     scan: ScanResult, suspects: list[Suspect], sources: list[SourceDifference], least_effect: float
 ) -> list[Finding]:
-    """Marks and looks whether or not the model relies on them, backgrounds that it relies on, and sources."""
+    """Marks and looks whether or not the model relies on them, whatever else it is shown to depend on, and sources."""
     findings = []
     for number, suspect in enumerate(suspects):
         test = suspect.test or UNTESTED
         verdict = test.verdict(least_effect)
-        if _is_finding(suspect, verdict, _flipped_share(test)):
-            finding = Finding(
-                suspect.kind,
-                suspect.label,
-                number,
-                _description(scan, suspect),
-                _severity(suspect, verdict, _flipped_share(test), suspect.prevalence_gap(scan)),
-                images=(),
-                evidence=_evidence(scan, suspect, test, least_effect),
-                advice=_advice(scan, suspect, verdict),
-            )
-            findings.append(finding)
-    return findings + [_source_finding(scan, source) for source in sources]
+        severity = _severity(scan, suspect, verdict, test.flipped_share)
+        if severity is not None:
+            kind = ATTRIBUTE if suspect.kind == PART else suspect.kind
+            description = _description(scan, suspect, kind)
+            evidence = _evidence(scan, suspect, test, least_effect)
+            advice = _advice(scan, suspect, kind, verdict)
+            findings.append(Finding(kind, suspect.label, number, description, severity, (), evidence, advice))
+    for source in sources:
+        if source.is_clear or source.accuracy >= _balanced_accuracy(scan, [source.label, *source.rivals]):
+            findings.append(_source_finding(scan, source))
+    return findings
 
 
-def _is_finding(suspect: Suspect, verdict: str, flipped_share: float) -> bool:
-    if suspect.about == OWN_EDIT:
-        return verdict == RELIED_ON
-    if suspect.kind == BACKGROUND:
-        return verdict == RELIED_ON and flipped_share >= MIN_BACKGROUND_FLIPS
-    return suspect.kind in (MARK, LOOK)
+def four_groups(scan: ScanResult, suspect: Suspect) -> FourGroups:
+    """The audited model's accuracy on held-out images."""
+    in_class = scan.labels == suspect.label
+    is_right = scan.predicted == scan.labels
+    return FourGroups.of(in_class[scan.held], suspect.carried(scan)[scan.held], is_right[scan.held])
 
 
-def _severity(suspect: Suspect, verdict: str, flipped_share: float, prevalence_gap: float) -> float:
-    if verdict == RELIED_ON:
-        return (BACKGROUND_SEVERITY if suspect.kind == BACKGROUND else PROVED_SEVERITY) + flipped_share
-    return (IGNORED_SEVERITY if verdict == NOT_RELIED_ON else UNSETTLED_SEVERITY) + 0.99 * prevalence_gap
+def association_evidence(scan: ScanResult, suspect: Suspect) -> str:
+    groups = four_groups(scan, suspect)
+    sentence = groups.in_words(scan.class_name(suspect.label))
+    if not suspect.is_confirmed or groups.total.min() >= MIN_MEASURED_IMAGES:
+        return sentence
+    assert suspect.association
+    return (
+        f"{sentence} One of these groups is too small to measure. Judging by the mistakes in "
+        f"the others, breaking the pattern costs about {100 * suspect.association.loss:.0f} points of accuracy."
+    )
 
 
-def _flipped_share(test: PixelTest) -> float:
-    """The larger share of predictions that adding turns to the suspect's class, or that hiding turns away."""
-    shares = []
-    if test.paste:
-        shares.append(test.paste.flipped_share)
-    if test.hide:
-        shares.append(-test.hide.flipped_share)
-    return max(shares, default=0.0)
+def _severity(scan: ScanResult, suspect: Suspect, verdict: str, flipped_share: float) -> float | None:
+    """None if the suspect is no finding. Those about columns are made with the groups' other findings."""
+    if suspect.kind in (MARK, LOOK):
+        if verdict == RELIED_ON:
+            return PROVED_SEVERITY + flipped_share
+        if suspect.about == OWN_EDIT:
+            return None
+        return (0 if verdict == NOT_RELIED_ON else ASSOCIATED_SEVERITY) + 0.99 * suspect.prevalence_gap(scan)
+    if suspect.is_confirmed and suspect.kind != COLUMN:
+        return ASSOCIATED_SEVERITY + suspect.importance(scan)
+    is_beside_subject = suspect.kind == BACKGROUND or is_fixed_at_edge(suspect.hints)
+    if is_beside_subject and verdict == RELIED_ON and flipped_share >= MIN_FLIPPED_SHARE:
+        return BACKGROUND_SEVERITY + flipped_share
+    return None
 
 
-def _description(scan: ScanResult, suspect: Suspect) -> str:
+def _description(scan: ScanResult, suspect: Suspect, kind: str) -> str:
     carried = suspect.carried(scan)
     in_class = scan.labels == suspect.label
     name = scan.class_name(suspect.label)
@@ -105,7 +122,16 @@ def _description(scan: ScanResult, suspect: Suspect) -> str:
     elsewhere = f"{carried[~in_class].mean():.0%} of the others"
     if suspect.about == OWN_EDIT:
         return f"Your edit “{suspect.name}” seems to be in {share}, and {elsewhere}."
-    if suspect.kind == BACKGROUND:
+    if kind == ATTRIBUTE:
+        thing = "Something in the whole picture"
+        if suspect.kind == PART:
+            thing = "Something at the picture's edge"
+        if suspect.name:
+            thing = f"“{suspect.name}”"
+        elif suggestion := scan.galleries[suspect.concept].suggestion:
+            thing += f" (perhaps “{suggestion}”, model-labelled)"
+        return f"{thing} goes with the class. It is in {share}, and {elsewhere}."
+    if kind == BACKGROUND:
         return f"“{name}” has a background of its own, in {carried[in_class].mean():.0%} of its images and {elsewhere}."
     if suspect.kind == MARK:
         mark = f"A mark (“{suspect.name}”)" if suspect.name else "A mark"
@@ -118,8 +144,11 @@ def _description(scan: ScanResult, suspect: Suspect) -> str:
 
 def _evidence(scan: ScanResult, suspect: Suspect, test: PixelTest, least_effect: float) -> str:
     verdict = test.verdict(least_effect)
+    if suspect.kind not in (MARK, LOOK) and verdict != RELIED_ON:
+        edit = "an edit of it did not move the model" if verdict == NOT_RELIED_ON else "no edit proved it"
+        return f"{association_evidence(scan, suspect)} This is an association: {edit}."
     if verdict == NOT_TESTED and suspect.kind == LOOK and suspect.edit is None:
-        return f"No plain edit reproduces it, so it cannot be tested on pixels. {_exceptions(scan, suspect)}"
+        return f"No plain edit reproduces it, so it cannot be tested on pixels. {association_evidence(scan, suspect)}"
     if verdict == NOT_TESTED:
         return f"Whether the model relies on it was not tested. {test.note}"
     if verdict == INCONCLUSIVE:
@@ -129,6 +158,8 @@ def _evidence(scan: ScanResult, suspect: Suspect, test: PixelTest, least_effect:
     effect = _effect(scan, suspect, test, result, least_effect)
     if verdict == NOT_RELIED_ON:
         return f"This model ignores it, but the next one may not. {effect}"
+    if suspect.kind not in (MARK, LOOK):
+        effect += f" {association_evidence(scan, suspect)}"
     return f"The model relies on it. {effect}"
 
 
@@ -153,23 +184,14 @@ def _effect(scan: ScanResult, suspect: Suspect, test: PixelTest, result: EditRes
     return f"{sentence} It turned {abs(n_flipped)} more predictions {direction} “{name}” than a control did."
 
 
-def _exceptions(scan: ScanResult, suspect: Suspect) -> str:
-    """Without an edit, the images that break the pattern are the only evidence."""
-    breaks_pattern = suspect.carried(scan) != (scan.labels == suspect.label)
-    is_right = scan.predicted == scan.labels
-    exceptions = is_right[scan.held & breaks_pattern]
-    rest = is_right[scan.held & ~breaks_pattern]
-    if min(len(exceptions), len(rest)) < MIN_EXCEPTIONS:
-        return "Too few held-out images break the pattern to tell."
-    return (
-        f"The model is right on {exceptions.sum()} of the {len(exceptions)} held-out images that break the pattern, "
-        f"and on {rest.mean():.0%} of the rest."
-    )
-
-
-def _advice(scan: ScanResult, suspect: Suspect, verdict: str) -> str:
+def _advice(scan: ScanResult, suspect: Suspect, kind: str, verdict: str) -> str:
     name = scan.class_name(suspect.label)
-    if suspect.kind == BACKGROUND:
+    if kind == ATTRIBUTE:
+        return (
+            f"Look at its pictures. If it is part of what makes “{name}”, the images without it are just hard ones. "
+            "If it is not, collect more images that break the pattern, or repair the model by balancing."
+        )
+    if kind == BACKGROUND:
         return (
             f"If “{name}” can appear on other backgrounds where the model will be used, collect such images, and "
             "images of the other classes on this one. Until then, try a repair."
@@ -181,19 +203,28 @@ def _advice(scan: ScanResult, suspect: Suspect, verdict: str) -> str:
     return "Correct the images if you can, and check each new checkpoint."
 
 
+def _balanced_accuracy(scan: ScanResult, classes: list[int]) -> float:
+    """The model's, on held-out images. It is NaN if a class has none."""
+    is_right = pd.Series((scan.predicted == scan.labels)[scan.held])
+    return float(is_right.groupby(scan.labels[scan.held]).mean().reindex(classes).mean(skipna=False))
+
+
 def _source_finding(scan: ScanResult, source: SourceDifference) -> Finding:
     rivals = first_few([f"“{scan.class_name(label)}”" for label in source.rivals], 3)
+    certainty = "seem to" if source.is_clear else "may"
+    consequence = "The model need not look at what they show, so its accuracy here says little."
+    if not source.is_clear:
+        consequence = "The model does no better than that, so it may have learned no more."
     return Finding(
         SOURCE,
         source.label,
         None,
-        f"The images of “{scan.class_name(source.label)}” seem to come from another source than those of {rivals}.",
-        SOURCE_SEVERITY,
+        f"The images of “{scan.class_name(source.label)}” {certainty} come from another source than those of {rivals}.",
+        SOURCE_SEVERITY if source.is_clear else BACKGROUND_SEVERITY,
         tuple(map(FlaggedImage, np.flatnonzero(scan.labels == source.label).tolist())),
         evidence=(
             f"Plain measurements of the pixels, above all {source.measurements}, tell them apart "
-            f"{np.floor(100 * source.accuracy):.0f}% of the time. The model need not look at what they show, so its "
-            "accuracy here says little."
+            f"{np.floor(100 * source.accuracy):.0f}% of the time. {consequence}"
         ),
         advice="No repair mends this: collect all the classes from one source.",
     )

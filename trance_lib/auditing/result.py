@@ -2,7 +2,7 @@
 
 import hashlib
 import numbers
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..images import ImageSet
@@ -11,6 +11,7 @@ from ..utils.validation import checked_count, checked_seed
 from .data.reader import ImageReader
 from .detect.sources import SourceDifference
 from .findings import Finding, shortcut_findings
+from .quality.clusters import Clusters, shared_unit_findings
 from .quality.faults import Copy, data_findings
 from .quality.groups import group_findings
 from .quality.mistakes import Mistake
@@ -54,11 +55,17 @@ class AuditResult:
     doubtful: list[tuple[int, int]]  # images that may be mislabelled, each with the class that it resembles
     left_out: list[str]  # a sentence for each file, label or class that could not be used
     class_gaps: list[str]  # sentences about the classes that were left out, wholly or largely
-    other_files: list[str] = field(default_factory=list)  # of a loaded audit: its tables, and images that were left out
+    why_no_attributes: str  # empty if they were sought
+    clusters: Clusters
+    other_files: list[str]  # the masks; and for a loaded audit, its tables and the images that were left out
 
     @property
     def model(self) -> SplitModel:
         return self.reader.model
+
+    @property
+    def has_different_sources(self) -> bool:
+        return any(source.is_clear for source in self.sources)
 
     def shortcut_findings(self) -> list[Finding]:
         return shortcut_findings(self.scan, self.suspects, self.sources, self.settings.least_effect)
@@ -67,6 +74,7 @@ class AuditResult:
         """The most severe first."""
         found = self.shortcut_findings()
         found += data_findings(self.scan, self.copies, self.doubtful)
+        found += shared_unit_findings(self.scan, self.clusters)
         found += group_findings(self.scan, self.suspects)
         return sorted(found, key=lambda finding: -finding.severity)
 

@@ -9,6 +9,7 @@ from PIL import Image
 from ..concepts.prototypes import Gallery
 from .data.audited_images import AuditedImages
 from .data.labelled import stratified_order
+from .data.masks import GivenMasks
 from .detect.backgrounds import SubjectSegmenter
 from .detect.detectors import Detectors
 
@@ -28,6 +29,7 @@ class ScanResult:
     detectors: list[Detectors]
     last_layer: str | None  # the model's last linear layer, if it has one
     predicted: np.ndarray
+    margins: np.ndarray  # the logit of the true class, minus the highest of the others
     features: np.ndarray  # the input of the last layer; of width 0 if there is none
     measurements: np.ndarray  # the statistics of the pixels; of width 0 if they were not taken
     strengths: np.ndarray  # images x concepts
@@ -35,6 +37,7 @@ class ScanResult:
     top_images: list[TopImages]  # for each concept
     galleries: dict[int, Gallery] = field(default_factory=dict)  # by concept, for those that have been shown
     subjects: SubjectSegmenter | None = None  # fitted when a background is first edited
+    masks: GivenMasks | None = None  # If the user gave these, edits use them instead.
 
     @property
     def labels(self) -> np.ndarray:
@@ -50,6 +53,11 @@ class ScanResult:
     def searched(self) -> np.ndarray:
         """Whether each image is used for discovery and for training. These are the images that are not held out."""
         return ~self.data.held
+
+    @property
+    def fitted_digests(self) -> frozenset[str]:
+        """The hashes of the searched images, where those are known."""
+        return frozenset(digest for digest, is_held in zip(self.data.digests, self.held) if not is_held)
 
     @property
     def classes(self) -> list[int]:

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .inputs import add_running, add_saved_audit, audit_from, model_from, say, suspects_from
+from .inputs import add_running, add_saved_audit, audit_from, images_from, model_from, say, suspects_from
 
 if TYPE_CHECKING:
     from ..models import SplitModel
@@ -23,13 +23,15 @@ def add_to(commands: Any) -> None:
     add("--suspects", nargs="+", action="extend", required=True, metavar="N", help="their numbers or names")
     add(
         "--method",
-        choices=["auto", "head", "tune"],
+        choices=["auto", "head", "tune", "balance"],
         default="auto",
-        help="head changes the last layer, tune trains on edited images, and auto (the default) tries them in turn",
+        help="head changes the last layer, tune trains on edited images, balance evens out real groups, auto chooses",
     )
-    add("--start", metavar="FILE_OR_NAME", help="the weights to tune from (default: the model's pretrained ones)")
+    add("--start", metavar="FILE_OR_NAME", help="the weights to start from (default: the model's pretrained ones)")
     add("--epochs", type=int, metavar="N", help="of tuning, at most (default: 4)")
     add("--learning-rate", type=float, metavar="RATE", help="of tuning (default: 1e-4, or 3e-5 for a transformer)")
+    add("--test", type=Path, metavar="FOLDER", help="labelled images or their table, to compare before and after on")
+    add("--groups", nargs="+", action="extend", metavar="COLUMN", help="of the test's table (default: the audit's)")
     add("--force", action="store_true", help="write the weights and exit with 0, whatever the verdict")
     add("--model", help="the audited one again, if it was file.py:function or its folder has moved")
     add("--weights", type=Path, metavar="FILE", help="the audited weights, if they have moved")
@@ -39,6 +41,7 @@ def add_to(commands: Any) -> None:
 
 
 def _repair(options: argparse.Namespace) -> int:
+    from ..auditing.repair.evaluation import as_text, evaluate, labelled_test_set
     from ..auditing.repair.repairer import RepairSettings
     from ..models.saving import checked_weights_file
 
@@ -47,9 +50,16 @@ def _repair(options: argparse.Namespace) -> int:
     model = options.model and model_from(options, audit_from(options, with_model=False).model.options, announce=False)
     audit = audit_from(options, model=model, weights=options.weights)
     start = _start(options.start) if options.start else None
-    checked_weights_file(
-        out, audit.model, [options.audit_file, *audit.result.files, *RepairSettings(start=start).files]
-    )
+    inputs = [options.audit_file, *audit.result.files, *RepairSettings(start=start).files]
+    test = None
+    if options.test:
+        images = images_from(options, options.test)
+        scan = audit.result.scan
+        test = labelled_test_set(audit.model, images, options.groups, scan.data.groups, scan.fitted_digests)
+        inputs += images.files
+    elif options.groups:
+        raise ValueError("--groups names columns of a test set: give one with --test.")
+    checked_weights_file(out, audit.model, inputs)
 
     with warnings.catch_warnings(action="ignore"):  # The report says the same.
         suspects = suspects_from(options) or []
@@ -57,6 +67,8 @@ def _repair(options: argparse.Namespace) -> int:
             suspects, options.method, start, epochs=options.epochs, learning_rate=options.learning_rate
         )
     say(repair.report())
+    if test:
+        say(as_text(evaluate(audit.model, repair.model, test)))
     if repair.verdict != "helps" and options.method == "head":
         say("A last layer cannot bring back what the network has lost. --method tune may.")
     if repair.objection and not options.force:

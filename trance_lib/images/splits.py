@@ -44,7 +44,7 @@ def implied_split(images: ImageSet) -> Split | None:
     deciding_names = labelled_names or set(names)
     if len(deciding_names) < 2:
         return None
-    parts = {name: part_named(re.sub(r"^[012] \((.*)\)$", r"\1", name)) for name in set(names)}
+    parts = {name: _part_of(name) for name in set(names)}
     if unknown := sorted(name for name in deciding_names if name and not parts[name]):
         raise ValueError(
             f"It is not clear whether the images in {_quoted(unknown)} are for training or held out: "
@@ -64,6 +64,15 @@ def implied_split(images: ImageSet) -> Split | None:
         f"By the images' own split, {_counted(names, ~held)} were searched, and {_counted(names, held)} held out."
     )
     return Split(images, held, sentence)
+
+
+def parts_of(images: ImageSet) -> list[str | None]:
+    """For each image: train, val or test, or None if it does not say."""
+    return list(map(_part_of, _part_names(images)))
+
+
+def _part_of(name: str) -> str | None:
+    return part_named(re.sub(r"^[012] \((.*)\)$", r"\1", name))
 
 
 def _identity(source: LazyImage) -> str | int:

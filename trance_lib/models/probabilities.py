@@ -1,14 +1,25 @@
 """Predictions as distributions. A single logit is read through a sigmoid, as two classes."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 
-def log_probabilities(logits: Tensor) -> Tensor:
+def outcome_logits(logits: Tensor) -> Tensor:
     """images x outcomes; a single logit gives no, then yes."""
-    if logits.shape[-1] == 1:
-        logits = F.pad(logits, (1, 0))
-    return logits.log_softmax(-1)
+    return F.pad(logits, (1, 0)) if logits.shape[-1] == 1 else logits
+
+
+def log_probabilities(logits: Tensor) -> Tensor:
+    """images x outcomes"""
+    return outcome_logits(logits).log_softmax(-1)
+
+
+def margins(logits: Tensor, labels: Tensor) -> Tensor:
+    """For each image: the logit of its label, minus the highest of the others."""
+    logits = outcome_logits(logits).float()
+    own = labels.to(logits.device)[:, None]
+    return logits.gather(1, own)[:, 0] - logits.scatter(1, own, -torch.inf).amax(1)
 
 
 def top_class(logits: Tensor) -> Tensor:

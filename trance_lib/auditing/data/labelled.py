@@ -54,10 +54,13 @@ class Labelled(NamedTuple):
         )
 
 
-def labelled_images(classes: Classes, given: Any, held_out: Any, seed: int, left_out: LeftOut) -> Labelled:
+def labelled_images(
+    classes: Classes, given: Any, held_out: Any, seed: int, left_out: LeftOut, keep_together: str | None = None
+) -> Labelled:
     """Label and split the images, and add to `left_out` what cannot be used.
 
     If there is no `held_out` and the images have no split of their own, a random share of each class is held out.
+    Images with the same value in the column `keep_together` then stay on one side.
     """
     if isinstance(given, Activations) or isinstance(held_out, Activations):
         raise ValueError("An audit reads several layers. Give it the images, and not one layer's activations.")
@@ -80,9 +83,16 @@ def labelled_images(classes: Classes, given: Any, held_out: Any, seed: int, left
     labelled = _without_copies(labelled, left_out)
     if split is None:
         sentence = f"A random {HELD_OUT_SHARE:.0%} of each class's images were held out, and the rest were searched."
-        labelled = labelled._replace(held=_draw_held_out(labelled.labels, seed), split=sentence, is_drawn=True)
+        if keep_together:
+            sentence += f" Images with the same “{keep_together}” stayed together."
+        held = _draw_held_out(labelled.labels, units_of(labelled.images, keep_together), seed)
+        labelled = labelled._replace(held=held, split=sentence, is_drawn=True)
+    elif keep_together:
+        _require_column_on_both_sides(labelled, keep_together)
     labels = without_small_classes(classes, labelled.labels, labelled.held, left_out)
     labelled = labelled.select(np.flatnonzero(labels >= 0))
+    if labelled.is_drawn and not labelled.held.any():
+        raise ValueError(f"“{keep_together}” has too few values to hold some out. Keep a finer column together.")
     if not labelled.held.any():
         raise ValueError(
             "Every held-out image is a copy of a searched one, or has no class that can be audited. "
@@ -155,6 +165,15 @@ def outcomes_of(classes: Classes, images: ImageSet) -> tuple[np.ndarray, str]:
     return numbers, f"No class of the model is called {names}. Correct the labels, or the model's class names."
 
 
+def required_outcomes(classes: Classes, images: ImageSet) -> np.ndarray:
+    """Each image's class. Raises ValueError if one has none, since leaving it out would flatter a model."""
+    labels, unmatched = outcomes_of(classes, images)
+    if unmatched or labels.min(initial=0) < 0:
+        why = unmatched or f"{(labels < 0).sum()} images have no label."
+        raise ValueError(f"A test takes only images that are labelled with the audit's classes. {why}")
+    return labels
+
+
 def first_few(items: list[str], limit: int) -> str:
     """For example "a, b and 3 more"."""
     if len(items) > limit:
@@ -162,13 +181,32 @@ def first_few(items: list[str], limit: int) -> str:
     return listed(items)
 
 
-def _draw_held_out(labels: np.ndarray, seed: int) -> np.ndarray:
+def units_of(images: ImageSet, column: str | None) -> np.ndarray:
+    """For each image, the number of the first one with its value in the column. An empty cell matches no other."""
+    if not column:
+        return np.arange(len(images))
+    firsts: dict[str, int] = {}
+    cells = enumerate(images.column(column))
+    return np.array([firsts.setdefault(cell.strip().casefold(), image) if cell else image for image, cell in cells])
+
+
+def _require_column_on_both_sides(given: Labelled, column: str) -> None:
+    has_value = np.array([cell is not None for cell in given.images.column(column)])
+    for side, which in (given.held, "held-out"), (~given.held, "searched"):
+        if side.any() and not has_value[side].any():
+            raise ValueError(f"No {which} image has a “{column}”. Give those images in a table with that column too.")
+
+
+def _draw_held_out(labels: np.ndarray, units: np.ndarray, seed: int) -> np.ndarray:
+    """Whole units are drawn. Each counts for the class of its first image."""
     generator = np.random.default_rng(seed)
-    held = np.zeros(len(labels), bool)
-    for label in np.unique(labels):
-        members = generator.permutation(np.flatnonzero(labels == label))
-        held[members[: round(HELD_OUT_SHARE * len(members))]] = True
-    return held
+    firsts, sizes = np.unique(units, return_counts=True)
+    held_units = []
+    for label in np.unique(labels[firsts]):
+        members = generator.permutation(np.flatnonzero(labels[firsts] == label))
+        middles = np.cumsum(sizes[members]) - sizes[members] / 2
+        held_units += firsts[members[middles < round(HELD_OUT_SHARE * sizes[members].sum())]].tolist()
+    return np.isin(units, held_units)
 
 
 def stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from ...reducers.sparse import sparse_vectors
 from ...utils.torch_state import decomposed
-from .statistics import fisher_discriminant, otsu_threshold
+from .statistics import fisher_discriminant
 
 MAX_ROWS = 20_000  # of activations, to estimate a covariance and a dictionary from
 # These shares of the mean variance are added to a covariance before it is inverted.
@@ -101,27 +101,6 @@ def sharpened(found: Detectors, grids: Tensor, whitening: Whitening, n_images: i
     strongest = peaks.topk(n_images, dim=0).indices
     at_peaks = grids.flatten(1, 2)[strongest, cells.gather(0, strongest)]
     return whitening.detectors(found.layer, whitening(at_peaks.float().mean(0)))
-
-
-def whole_concepts(layer: str, grids: Tensor, labels: np.ndarray) -> Detectors:
-    """For each class of the sample, the appearance that sets its pictures apart, such as a tint.
-
-    The first direction separates the class from the rest. The images are then split along it, regardless of class,
-    and it is fitted again. If only part of the class has the appearance, this moves the direction towards that part.
-
-    These concepts are not tied to a class: each is later tried as a suspect of every class.
-    """
-    means = image_means(grids)
-    directions = []
-    for label in np.unique(labels):
-        direction = separating_direction(means, labels == label)
-        for _ in range(N_SHARPENINGS + 1):
-            strengths = means @ direction
-            has_it = strengths > otsu_threshold(strengths, labels == label).threshold
-            if has_it.any() and not has_it.all():
-                direction = separating_direction(means, has_it)
-        directions.append(direction)
-    return whole_picture_detectors(layer, np.stack(directions), means, grids.device)
 
 
 def whole_picture_detectors(layer: str, directions: np.ndarray, means: np.ndarray, device: torch.device) -> Detectors:

@@ -16,9 +16,10 @@ N_COMPARED_CARRIERS = 10
 MIN_CARRIERS = 5
 
 # A hint is put in words from this value on.
-HINT_THRESHOLDS = {"same_place": 0.8, "same_pixels": 0.6, "same_direction": 0.6}
+HINT_THRESHOLDS = {"same_place": 0.8, "same_edge": 0.8, "same_pixels": 0.6, "same_direction": 0.6}
 HINT_WORDS = {
     "same_place": "always in the same place",
+    "same_edge": "always at the picture's edge",
     "same_pixels": "nearly the same pixels in every image",
     "same_direction": "the same effect on the features in several classes",
 }
@@ -34,6 +35,9 @@ def measure_hints(scan: ScanResult, suspect: Suspect) -> dict[str, float]:
         peaks = scan.peaks[carriers, suspect.concept].astype(float)
         usual_place = np.median(peaks, axis=0)
         hints["same_place"] = float((np.abs(peaks - usual_place).max(1) <= MAX_SAME_PLACE_DISTANCE).mean())
+        # In a coarse map, most cells touch the edge.
+        if min(scan.top_images[suspect.concept].maps.shape[1:]) >= 1 / MAX_SAME_PLACE_DISTANCE:
+            hints["same_edge"] = _same_edge(peaks)
         hints["off_centre"] = float(np.abs(usual_place - 0.5).max())
         hints["same_pixels"] = _same_pixels([scan.thumbnail(image) for image in carriers[:N_COMPARED_CARRIERS]], peaks)
     return hints
@@ -41,6 +45,11 @@ def measure_hints(scan: ScanResult, suspect: Suspect) -> dict[str, float]:
 
 def in_words(hints: dict[str, float]) -> list[str]:
     return [words for name, words in HINT_WORDS.items() if _is_high(hints, name)]
+
+
+def is_fixed_at_edge(hints: dict[str, float]) -> bool:
+    """Whether a suspect lies where a camera or a scanner leaves its traces, and a subject seldom is."""
+    return _is_high(hints, "same_edge")
 
 
 def seems_overlaid(hints: dict[str, float]) -> bool:
@@ -72,6 +81,13 @@ def first_in_its_place(scan: ScanResult, suspects: list[Suspect]) -> list[int | 
 
 def _is_high(hints: dict[str, float], name: str) -> bool:
     return bool(hints.get(name, np.nan) >= HINT_THRESHOLDS[name])
+
+
+def _same_edge(peaks: np.ndarray) -> float:
+    """The share of the peaks that lie at the edge, in their usual place or in a mirror image of it, as corners do."""
+    folded = np.abs(peaks - 0.5)
+    is_in_place = np.abs(folded - np.median(folded, axis=0)).max(1) <= MAX_SAME_PLACE_DISTANCE
+    return float((is_in_place & (folded.max(1) >= 0.5 - MAX_SAME_PLACE_DISTANCE)).mean())
 
 
 def _same_pixels(thumbnails: list[Image.Image], peaks: np.ndarray) -> float:

@@ -1,12 +1,11 @@
-"""Parts and appearances: the concepts of the scan that set a class apart, with duplicates merged."""
+"""Parts: the local concepts of the scan that set a class apart, with duplicates merged."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from ..scan import ScanResult
-from ..suspects import MIN_PREVALENCE_GAP, PART, Suspect, suspect_of
-from .layers import PIXELS
+from ..suspects import MIN_PREVALENCE_GAP, Suspect, suspect_of
 from .statistics import unit_columns, within_classes
 
 MAX_PER_CLASS = 8
@@ -25,7 +24,7 @@ def find_plain_suspects(scan: ScanResult) -> list[Suspect]:
     strengths = scan.strengths[scan.searched]
     labels = scan.labels[scan.searched]
     standardised = (strengths - strengths.mean(0)) / strengths.std(0).clip(min=1e-20)
-    is_plain = [group.is_plain and group.layer != PIXELS for group in scan.detectors]
+    is_plain = [group.is_plain and group.are_local for group in scan.detectors]
     concepts = np.flatnonzero(np.repeat(is_plain, [len(group) for group in scan.detectors]))
     suspects = []
     for label in np.unique(labels).tolist():
@@ -36,7 +35,7 @@ def find_plain_suspects(scan: ScanResult) -> list[Suspect]:
         candidates.sort(key=lambda candidate: -candidate.separation)
         for group in _duplicate_groups(scan, candidates)[:MAX_PER_CLASS]:
             suspects.append(_representative(scan, group))
-    return _without_complements(scan, suspects)
+    return suspects
 
 
 def have_same_carriers(first: np.ndarray, second: np.ndarray, in_class: np.ndarray) -> bool:
@@ -63,9 +62,6 @@ def _duplicate_groups(scan: ScanResult, candidates: list[Suspect]) -> list[list[
     overall_correlations = _correlations(centred * np.sqrt(balancing_weights)[:, None])
 
     def duplicates(i: int, leader: int) -> bool:
-        if candidates[i].kind == PART and candidates[leader].kind != PART:
-            # An appearance is fitted to the class, and so correlates with anything that marks the class.
-            return have_same_carriers(carried[:, i], carried[:, leader], in_class)
         own_without = ~carried[:, leader] & in_class
         others_without = ~carried[:, leader] & ~in_class
         is_measurable = min(own_without.sum(), others_without.sum()) >= MIN_NON_CARRIERS
@@ -88,31 +84,17 @@ def _correlations(centred: np.ndarray) -> np.ndarray:
 
 
 def _representative(scan: ScanResult, group: list[Suspect]) -> Suspect:
-    """The best of a group. A part with the same carriers is preferred, because it can be cut out and tested."""
-    best = group[0]
+    """The best of a group. Others that have the same carriers, in layers no coarser, add to its region."""
+    best, *others = group
     in_class = scan.labels[scan.searched] == best.label
     best_carriers = best.carried(scan)[scan.searched]
-    matching_parts = [
-        each
-        for each in group
-        if each.kind == PART and have_same_carriers(each.carried(scan)[scan.searched], best_carriers, in_class)
-    ]
-    chosen = matching_parts[0] if matching_parts else best
     detected_in = {each.layers[0] for each in group}
-    layers = list(dict.fromkeys(each.layer for each in scan.detectors if each.layer in detected_in))
-    fine_enough = layers[: layers.index(chosen.layers[0]) + 1]
-    parts = [(each.concept, each.threshold) for each in matching_parts[1:] if each.layers[0] in fine_enough]
-    return replace(chosen, separation=best.separation, layers=layers, parts=parts[:MAX_PARTS])
-
-
-def _without_complements(scan: ScanResult, suspects: list[Suspect]) -> list[Suspect]:
-    """Drop each appearance that is only the absence of a suspect that is more specific to its class."""
-    labels = scan.labels[scan.searched]
-    carried = {suspect: suspect.carried(scan)[scan.searched] for suspect in suspects}
-    share_elsewhere = {suspect: carried[suspect][labels != suspect.label].mean() for suspect in suspects}
-
-    def is_complement(appearance: Suspect) -> bool:
-        more_specific = [other for other in suspects if share_elsewhere[other] < share_elsewhere[appearance]]
-        return any(np.mean(carried[other] != carried[appearance]) >= MIN_CARRIER_AGREEMENT for other in more_specific)
-
-    return [suspect for suspect in suspects if suspect.kind == PART or not is_complement(suspect)]
+    layers = [layer for layer in scan.concept_layers if layer in detected_in]
+    fine_enough = layers[: layers.index(best.layers[0]) + 1]
+    parts = [
+        (each.concept, each.threshold)
+        for each in others
+        if each.layers[0] in fine_enough
+        and have_same_carriers(each.carried(scan)[scan.searched], best_carriers, in_class)
+    ]
+    return replace(best, layers=layers, parts=parts[:MAX_PARTS])

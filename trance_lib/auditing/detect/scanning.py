@@ -21,6 +21,7 @@ from ...models.activations import PhotoBatch, read_described
 from ...models.depths import forward_with_features, last_layer, spread_layers
 from ...models.photos import Kept
 from ...models.preprocessing import Preprocessing
+from ...models.probabilities import margins
 from ...utils.progress import progress
 from ..data.audited_images import AuditedImages
 from ..data.labelled import (
@@ -36,7 +37,7 @@ from ..data.reader import GridCache, Grids, ImageReader, early_layers
 from ..scan import ScanResult, TopImages
 from ..workers import IN_PROCESS, Arrays, Workers
 from .backgrounds import RimDetectors, rim_concepts, rim_means
-from .detectors import Detectors, local_concepts, whole_concepts
+from .detectors import Detectors, local_concepts
 from .layers import PIXELS, grids_of
 from .measurements import measure
 
@@ -223,6 +224,7 @@ def scan_images(
         detectors,
         last_layer(model),
         predicted=rows["predicted"],
+        margins=rows["margins"],
         features=rows["features"],
         measurements=rows["measurements"],
         strengths=rows["strengths"],
@@ -243,13 +245,10 @@ def _find_concepts(
 ) -> list[Detectors]:
     n_classes = len(np.unique(labels))
     n_concepts = n_concepts or min(MIN_CONCEPTS + CONCEPTS_PER_CLASS * (n_classes - 2), MAX_CONCEPTS)
-    local = [
+    return [
         local_concepts(layer, sample_grids(sample, layer), n_concepts, n_classes, seed)
         for layer in progress(layers, "Concepts")
     ]
-    # Only in the first layer: in deeper ones, what sets a class's whole pictures apart is the class itself.
-    appearances = whole_concepts(layers[0], sample_grids(sample, layers[0]), labels)
-    return [*local, appearances]
 
 
 def _rim_of_every_class(
@@ -304,6 +303,7 @@ def _score_batches(inputs: _ScanInputs, batches: Iterable[Batch]) -> Arrays:
             batch.images,
             batch.grids,
             predicted=inputs.model.probabilities(batch.logits).argmax(1),
+            margins=margins(batch.logits, torch.from_numpy(inputs.given.labels[batch.images])),
             features=batch.features,
             measurements=batch.grids[PIXELS].flatten(1),
         )
@@ -341,7 +341,7 @@ def _job_keys(inputs: _ScanInputs, jobs: list[np.ndarray]) -> list[str]:
     keys = []
     for images in jobs:
         digest = common.copy()
-        for array in images, given.held[images], given.digests[images]:
+        for array in images, given.labels[images], given.held[images], given.digests[images]:
             digest.update(array.tobytes())
         keys.append(digest.hexdigest()[:24])
     return keys
@@ -360,12 +360,15 @@ def add_concepts(
     return _append(scan, detectors, (result for _, result in workers.run(_concepts_job, (reader, detectors), jobs)))
 
 
-def add_pixel_concept(scan: ScanResult, detector: Detectors) -> int:
-    """Like `add_concepts`, for one concept of the `PIXELS` layer. It reads no image."""
-    grid = torch.from_numpy(scan.measurements)[:, None, None].to(detector.vectors.device)
-    scores = _JobScores([detector], scan.held)
-    scores.add(np.arange(len(scan.labels)), {PIXELS: grid})
-    return _append(scan, [detector], [scores.as_arrays()])[0]
+def add_measured_concepts(
+    scan: ScanResult, detectors: Detectors, batches: Iterable[tuple[np.ndarray, np.ndarray]]
+) -> list[int]:
+    """Like `add_concepts`, for a layer outside the network. A batch has some images' numbers, and their values."""
+    scores = _JobScores([detectors], scan.held)
+    for images, values in batches:
+        grid = torch.from_numpy(values).float()[:, None, None].to(detectors.vectors.device)
+        scores.add(images, {detectors.layer: grid})
+    return _append(scan, [detectors], [scores.as_arrays()])
 
 
 @torch.no_grad()

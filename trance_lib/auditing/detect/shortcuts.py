@@ -1,4 +1,6 @@
-"""All of an audit's suspects: marks, looks and backgrounds, and the plain concepts that do not duplicate those."""
+"""All of an audit's suspects: what each detector proposes, confirmed by one test, and with each fact told once."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,19 +11,26 @@ from ..data.reader import ImageReader
 from ..intervene.adjustments import in_words
 from ..intervene.edits import Restyle
 from ..intervene.evaluation import Editor
+from ..quality.groups import column_suspects
+from ..quality.mistakes import MIN_MISTAKES
 from ..scan import ScanResult
-from ..suspects import APPEARANCE, BACKGROUND, LOOK, MARK, MIN_PREVALENCE_GAP, PART, Suspect, suspect_of
+from ..suspects import ATTRIBUTE, BACKGROUND, LOOK, MARK, MIN_PREVALENCE_GAP, Suspect, suspect_of
 from ..workers import IN_PROCESS, Workers
+from .attributes import attribute_suspects
 from .backgrounds import RimDetectors
+from .confirmation import confirm
 from .detectors import Detectors
+from .hints import is_fixed_at_edge, measure_hints
 from .layers import PIXELS
 from .looks import LookSearch
 from .mark_search import MarkSearch, mark_threshold, outlines
 from .measurements import measure
-from .plain_suspects import MIN_NON_CARRIERS, find_plain_suspects, have_same_carriers
-from .scanning import add_concepts, add_pixel_concept
+from .plain_suspects import DUPLICATE_CORRELATION, MIN_NON_CARRIERS, find_plain_suspects, have_same_carriers
+from .scanning import add_concepts, add_measured_concepts
 from .sources import SourceDifference, discrimination_accuracy, find_sources, most_distinct_measurements
+from .statistics import correlations_within_classes
 
+TOO_FEW_MISTAKES = "the model makes too few held-out mistakes to show one."
 MIN_BACKGROUND_INPUT_SIDE = 96  # In a smaller input, subject and background cannot be separated.
 # Prevalence gaps.
 MIN_BACKGROUND_GAP = 0.3
@@ -33,12 +42,15 @@ MIN_PEAKS_ON_MARK = 0.6  # A concept that peaks on a mark in this share of its c
 MIN_SHARED_CARRIERS = 0.8  # A piece is seldom seen without the whole.
 
 
-def find_suspects(scan: ScanResult, reader: ImageReader, seed: int, workers: Workers) -> list[Suspect]:
-    """Class by class. A class's marks and looks come first, and its background last."""
+def find_suspects(scan: ScanResult, reader: ImageReader, seed: int, workers: Workers) -> tuple[list[Suspect], str]:
+    """The suspects class by class, and why attributes were not sought, if they were not.
+
+    A class's marks and looks come first, and then its other confirmed suspects.
+    """
     plain = find_plain_suspects(scan)
     search = MarkSearch(scan, reader, seed)
     for label in progress(scan.classes, "Marks"):
-        parts = [each for each in plain if each.label == label and each.kind == PART]
+        parts = [each for each in plain if each.label == label]
         search.search_class(label, [part.carried(scan) for part in parts])
     marks = mark_suspects(scan, reader, search, workers)
     looks = _look_suspects(scan, reader, marks, seed)
@@ -47,12 +59,59 @@ def find_suspects(scan: ScanResult, reader: ImageReader, seed: int, workers: Wor
         detected_in = {layer for piece in pieces for layer in piece.layers}
         whole.layers = [layer for layer in scan.concept_layers if layer in detected_in] or whole.layers
         plain = [each for each in plain if each not in pieces]
-    backgrounds = [
-        background
-        for background in background_suspects(scan)
-        if not any(_coincide(scan, background, whole) for whole in marks + looks)
-    ]
-    return sorted([*marks, *looks, *plain, *backgrounds], key=lambda suspect: suspect.label)
+    visible = marks + looks
+    columns = column_suspects(scan)
+    attributes, why_no_attributes = _attributes(scan, reader, confirm(scan, visible + columns), seed)
+    attributes = _without_duplicates(scan, attributes, visible)
+    backgrounds = _without_duplicates(scan, background_suspects(scan), visible)
+
+    # The model's output is computed from its own concepts, so it goes with those whether or not they are shortcuts.
+    # Only at the picture's edge, where no subject is, does that mean something.
+    for part in plain:
+        part.hints = measure_hints(scan, part)
+    confirm(scan, [*visible, *columns, *attributes, *(part for part in plain if is_fixed_at_edge(part.hints))])
+    suspects = [*visible, *plain, *backgrounds, *columns, *(each for each in attributes if each.is_confirmed)]
+
+    def place(suspect: Suspect) -> tuple[int, bool, float]:
+        return suspect.label, suspect not in visible, -suspect.importance(scan) if suspect.is_confirmed else 0
+
+    return sorted(suspects, key=place), why_no_attributes
+
+
+def _attributes(scan: ScanResult, reader: ImageReader, unexplained: np.ndarray, seed: int) -> tuple[list[Suspect], str]:
+    """DINOv2 reads every image, so it is spared where there is nothing for an attribute to explain."""
+    if (unexplained & (scan.predicted != scan.labels)).sum() < MIN_MISTAKES:
+        return [], TOO_FEW_MISTAKES
+    try:
+        return attribute_suspects(scan, reader.model.device, seed), ""
+    except OSError as error:
+        return [], f"DINOv2 could not be loaded. {error}"
+
+
+def _without_duplicates(scan: ScanResult, suspects: list[Suspect], known: list[Suspect]) -> list[Suspect]:
+    """Of suspects that the same images have or lack, that of the smallest class is kept."""
+    kept: list[Suspect] = []
+    for suspect in sorted(suspects, key=lambda each: (scan.labels == each.label).sum()):
+        if not any(_coincide(scan, suspect, other) for other in known + kept):
+            kept.append(suspect)
+    return kept
+
+
+def with_backgrounds_merged(scan: ScanResult, suspects: list[Suspect], least_effect: float) -> list[Suspect]:
+    """A proved background and the attribute that it is become one suspect, with the attribute's better detector."""
+    proved = [each for each in suspects if each.kind == BACKGROUND and each.test and each.test.proof(least_effect)]
+    merged = list(suspects)
+    for background in proved:
+        own = [each for each in merged if each.kind == ATTRIBUTE and each.label == background.label]
+        strengths = scan.strengths[:, [each.concept for each in (background, *own)]][scan.searched]
+        correlations = correlations_within_classes(strengths, scan.labels[scan.searched])
+        if correlations.max(initial=0) >= DUPLICATE_CORRELATION:
+            attribute = own[correlations.argmax()]
+            merged[merged.index(attribute)] = replace(
+                attribute, kind=BACKGROUND, edit=background.edit, test=background.test
+            )
+            merged.remove(background)
+    return merged
 
 
 def unexplained_sources(
@@ -110,7 +169,8 @@ def _look_suspects(scan: ScanResult, reader: ImageReader, marks: list[Suspect], 
     for look in LookSearch(scan, reader, seed).find([mark.carried(scan) for mark in marks]):
         spread = (scan.measurements[scan.searched] @ look.direction).std()
         boundary = torch.tensor([[*look.direction, -look.threshold]], device=reader.model.device).float() / spread
-        concept = add_pixel_concept(scan, Detectors(PIXELS, boundary[:, :-1], boundary[:, -1], are_local=False))
+        detector = Detectors(PIXELS, boundary[:, :-1], boundary[:, -1], are_local=False)
+        (concept,) = add_measured_concepts(scan, detector, [(np.arange(len(scan.labels)), scan.measurements)])
         suspect = suspect_of(scan, look.label, concept)
         suspect.threshold = 0.0
         suspect.kind = LOOK
@@ -144,7 +204,7 @@ def background_suspects(scan: ScanResult) -> list[Suspect]:
 
 
 def pieces_of(scan: ScanResult, reader: ImageReader, whole: Suspect, plain: list[Suspect]) -> list[Suspect]:
-    """The plain suspects that detect this mark or look again, or a part of it, or its absence."""
+    """The parts that detect this mark or look again, or a piece of it."""
     has_whole = whole.carried(scan)
     carriers = _first_carriers(scan, whole)
     without_whole = (scan.labels == whole.label) & scan.searched & ~has_whole
@@ -163,8 +223,6 @@ def pieces_of(scan: ScanResult, reader: ImageReader, whole: Suspect, plain: list
         return bool(n_on_mark >= MIN_PEAKS_ON_MARK * len(images))
 
     def is_piece(other: Suspect) -> bool:
-        if other.kind == APPEARANCE:
-            return _coincide(scan, other, whole)
         if other.label != whole.label:
             return False
         if peaks_on_mark(other.concept, scan.top_images[other.concept].images):

@@ -18,31 +18,46 @@ RIDGE = 0.03  # on the covariance of the standardised measurements
 
 
 class SourceDifference(NamedTuple):
-    """A class that is told apart from at least half of the classes that it was compared with."""
+    """How well a class is told from some others."""
 
     label: int
     rivals: list[int]
     accuracy: float
     measurements: str  # the ones that differ most, in words
+    is_clear: bool = True  # whether it is told almost without fail from half of the classes that it was compared with
 
 
 def find_sources(measurements: np.ndarray, labels: np.ndarray, seed: int) -> list[SourceDifference]:
-    """Colours are left out, since a class may well have its own. Two classes give one entry, not two."""
+    """The clear differences, or else the best separated pair of classes. Two classes give one entry, not two.
+
+    Colours are left out, since a class may well have its own.
+    """
     if not measurements.size:
         return []
     generator = np.random.default_rng(seed)
     members = {label: generator.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels).tolist()}
     members = {label: own[:MAX_IMAGES_PER_CLASS] for label, own in members.items() if len(own) >= MIN_FOR_SOURCE_TEST}
+
+    def difference(label: int, rivals: list[int], is_clear: bool) -> SourceDifference:
+        accuracy = float(np.mean([scores[label, other] for other in rivals]))
+        words = most_distinct_measurements(measurements, labels == label, np.isin(labels, rivals))
+        return SourceDifference(label, rivals, accuracy, words, is_clear)
+
     found: list[SourceDifference] = []
+    scores: dict[tuple[int, int], float] = {}
     for label, own in members.items():
         tried = [other for other in generator.permutation(list(members)).tolist() if other != label][:MAX_RIVALS]
-        scores = {other: discrimination_accuracy(measurements[own], measurements[members[other]]) for other in tried}
-        rivals = sorted(other for other in tried if _is_significant(scores[other], min(len(own), len(members[other]))))
+        rivals = []
+        for other in sorted(tried):
+            scores[label, other] = discrimination_accuracy(measurements[own], measurements[members[other]])
+            if _is_significant(scores[label, other], min(len(own), len(members[other]))):
+                rivals.append(other)
         has_new_rival = bool(set(rivals) - {source.label for source in found})
         if 2 * len(rivals) >= len(tried) and has_new_rival:
-            accuracy = float(np.mean([scores[other] for other in rivals]))
-            words = most_distinct_measurements(measurements, labels == label, np.isin(labels, rivals))
-            found.append(SourceDifference(label, rivals, accuracy, words))
+            found.append(difference(label, rivals, is_clear=True))
+    if scores and not found:
+        label, other = max(scores, key=scores.__getitem__)
+        found.append(difference(label, [other], is_clear=False))
     return found
 
 

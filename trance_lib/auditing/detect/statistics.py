@@ -53,6 +53,12 @@ def unit_columns(values: np.ndarray) -> np.ndarray:
     return values / np.linalg.norm(values, axis=0).clip(min=1e-20)
 
 
+def correlations_within_classes(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Of the first column with each of the others."""
+    units = unit_columns(within_classes(values, labels))
+    return units[:, 0] @ units[:, 1:]
+
+
 # Thresholds that split a concept's strengths into carriers and other images.
 
 # Thirty or more draws from a unimodal distribution seldom have a separability above 0.75.

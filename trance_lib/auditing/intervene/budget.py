@@ -4,12 +4,14 @@ from dataclasses import replace
 
 from ...utils.progress import progress
 from ..data.reader import ImageReader
+from ..detect.backgrounds import SubjectSegmenter
+from ..detect.hints import is_fixed_at_edge
 from ..scan import ScanResult
-from ..suspects import BACKGROUND, MARK, PART, Suspect
+from ..suspects import LOOK, MARK, PART, Suspect
 from ..workers import IN_PROCESS, Workers
 from .donor_edits import Swap
 from .edit_making import has_no_edit, prepare_for_checks
-from .pixel_tests import MAX_EDITED_IMAGES
+from .pixel_tests import MAX_EDITED_IMAGES, MIN_FLIPPED_SHARE
 from .proof import images_for, passes_for, run_pixel_test
 
 SHORT_TEST_IMAGES = 60  # enough to prove an effect of about 0.15
@@ -26,22 +28,32 @@ def run_tests(
     budget: int | None,
     workers: Workers = IN_PROCESS,
 ) -> None:
-    """Without a `budget`, whatever could become a finding is tested to the end, and each class's first part briefly.
+    """Without a `budget`, marks and looks are tested to the end, and the leading other suspects briefly.
+
+    Those go on to the end too if they flip enough predictions to become a finding.
 
     A budget of forward passes gives a short test to as many suspects as it can. Then it finishes the undecided tests.
     """
     for suspect in suspects:
         if has_no_edit(scan, suspect):
             suspect.test = run_pixel_test(scan, reader, suspect, seed, least_effect)  # Its note gives the reason.
-    shortcuts, first_parts, other_parts = _by_priority([each for each in suspects if each.test is None])
+    shortcuts, leading, other_parts = _by_priority([each for each in suspects if each.test is None])
 
     def run(jobs: list[Job]) -> int:
         return _run_jobs(scan, reader, jobs, seed, least_effect, workers)
 
     if budget is None:
-        run([(each, MAX_EDITED_IMAGES) for each in shortcuts] + [(each, SHORT_TEST_IMAGES) for each in first_parts])
+        run([(each, MAX_EDITED_IMAGES) for each in shortcuts] + [(each, SHORT_TEST_IMAGES) for each in leading])
+        unfinished = [each for each in leading if each.test and each.test.was_cut_short]
+        run(
+            [
+                (each, MAX_EDITED_IMAGES)
+                for each in unfinished
+                if each.test and each.test.flipped_share >= MIN_FLIPPED_SHARE
+            ]
+        )
     else:
-        everything = shortcuts + first_parts + other_parts
+        everything = shortcuts + leading + other_parts
         waiting = everything
         while waiting and images_for(budget):
             # The budget covers a whole short test for this many, so they can run in parallel.
@@ -63,17 +75,27 @@ def budget_for_all(suspects: list[Suspect]) -> int:
 
 
 def _by_priority(suspects: list[Suspect]) -> tuple[list[Suspect], list[Suspect], list[Suspect]]:
-    """Marks, looks and then backgrounds; each class's first part; and the other parts."""
-    ranked = sorted(suspects, key=lambda each: (each.kind == BACKGROUND, -each.separation))
+    """Marks and looks; parts at the picture's edge, backgrounds, confirmed parts and each class's first; the rest."""
     first_part_of: dict[int, Suspect] = {}
     for suspect in suspects:
         if suspect.kind == PART:
             first_part_of.setdefault(suspect.label, suspect)
-    shortcuts = [each for each in ranked if each.kind != PART]
-    parts = [each for each in ranked if each.kind == PART]
-    first_parts = [each for each in parts if each is first_part_of[each.label]]
-    other_parts = [each for each in parts if each is not first_part_of[each.label]]
-    return shortcuts, first_parts, other_parts
+
+    def order(suspect: Suspect) -> tuple[bool, bool, float]:
+        return not is_fixed_at_edge(suspect.hints), suspect.kind == PART, -suspect.separation
+
+    shortcuts = []
+    leading = []
+    other_parts = []
+    for suspect in sorted(suspects, key=order):
+        stands_out = suspect.is_confirmed or is_fixed_at_edge(suspect.hints)
+        if suspect.kind in (MARK, LOOK):
+            shortcuts.append(suspect)
+        elif suspect.kind != PART or stands_out or suspect is first_part_of[suspect.label]:
+            leading.append(suspect)
+        else:
+            other_parts.append(suspect)
+    return shortcuts, leading, other_parts
 
 
 def _run_jobs(
@@ -89,7 +111,7 @@ def _run_jobs(
         suspect.edit = tested.edit
         suspect.outlines = tested.outlines
         n_passes += tested.test.n_passes
-        if isinstance(tested.edit, Swap):
+        if isinstance(tested.edit, Swap) and isinstance(tested.edit.subjects, SubjectSegmenter):
             scan.subjects = tested.edit.subjects
     return n_passes
 

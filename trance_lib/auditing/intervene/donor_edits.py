@@ -13,8 +13,8 @@ from ...images.decoding import from_jpeg, to_jpeg
 from ...images.inpainting import control_region, inpaint
 from ..data.contents import Contents
 from ..data.pictures import Framing
-from ..detect.backgrounds import GRID_SIDE, SubjectSegmenter
-from .edits import EditSources, ImageEdit, Pair, Pictures, SavedEdit, register_edit
+from ..detect.backgrounds import GRID_SIDE
+from .edits import EditSources, ImageEdit, Pair, Pictures, SavedEdit, Subjects, register_edit
 from .mark_colours import MarkColours
 
 MAX_PATCH_SIDE = 448  # twice a usual network's input
@@ -142,11 +142,11 @@ class Paste(DonorEdit):
 class Swap(DonorEdit):
     """Puts the subject on another background. A donor has a backdrop of the suspect's class, and one of another."""
 
-    subjects: SubjectSegmenter
+    subjects: Subjects
     is_realistic = False  # A subject that is cut out looks odd on any backdrop.
 
     @classmethod
-    def cut(cls, pictures: Pictures, origins: Origins, n_for_tests: int, subjects: SubjectSegmenter) -> Self:
+    def cut(cls, pictures: Pictures, origins: Origins, n_for_tests: int, subjects: Subjects) -> Self:
         """Make a donor from each origin, by inpainting the subjects."""
 
         def backdrop(image: Any) -> bytes:
@@ -192,7 +192,7 @@ class Swap(DonorEdit):
         return cls.cut(sources.pictures, origins, n_for_tests, sources.subjects)
 
 
-def erased_region(subjects: SubjectSegmenter, picture: Image.Image) -> np.ndarray:
+def erased_region(subjects: Subjects, picture: Image.Image) -> np.ndarray:
     """What is inpainted to make a backdrop: the subject, widened by one token, since an outline is no finer."""
     from scipy.ndimage import maximum_filter
 

@@ -9,7 +9,7 @@ from ..data.reader import ImageReader
 from ..detect.backgrounds import SubjectSegmenter
 from ..detect.layers import strengths_in
 from ..scan import ScanResult
-from ..suspects import BACKGROUND, MARK, OWN_EDIT, Suspect
+from ..suspects import BACKGROUND, COLUMN, MARK, OWN_EDIT, PART, Suspect
 from .donor_edits import MAX_PATCH_SIDE, Paste, Swap, mask_over
 from .edits import ImageEdit
 from .evaluation import Editor
@@ -33,8 +33,16 @@ class NoEdit(ValueError):
 
 
 def has_no_edit(scan: ScanResult, suspect: Suspect) -> bool:
-    """True for a style or an appearance, which neither pasting nor an adjustment can reproduce."""
+    """True for a style, an attribute or a column, which neither pasting nor an adjustment can reproduce."""
     return suspect.edit is None and suspect.kind != BACKGROUND and not scan.detector(suspect.concept).are_local
+
+
+def is_judged_on_real_images(scan: ScanResult, suspect: Suspect, least_effect: float) -> bool:
+    """True if it has no edit, or if only the real images that break its pattern made it a finding."""
+    if suspect.about == OWN_EDIT:
+        return False
+    is_unproved = suspect.test is None or suspect.test.proof(least_effect) is None
+    return has_no_edit(scan, suspect) or (suspect.is_confirmed and suspect.kind == PART and is_unproved)
 
 
 @torch.no_grad()
@@ -47,6 +55,8 @@ def edit_of(scan: ScanResult, reader: ImageReader, suspect: Suspect, seed: int) 
             "A saved audit holds no code, so your edit is missing. "
             f"In Python, give it to audit.add_edit({suspect.name!r}, ...) again."
         )
+    if suspect.kind == COLUMN:
+        raise NoEdit("It is a column of your table, so no edit of the pixels can add it.")
     if has_no_edit(scan, suspect):
         raise NoEdit("It covers the whole picture, so it cannot be cut out, and no simple adjustment reproduces it.")
     carried = suspect.carried(scan)
@@ -125,7 +135,7 @@ def _make_swap(scan: ScanResult, reader: ImageReader, carriers: np.ndarray, othe
     """Only pictures with a sound outline become backdrops. A poor outline leaves part of the subject behind."""
     if not len(others):
         raise NoEdit("The images of the other classes all have the same background.")
-    subjects = _reliable_segmenter(scan, reader)
+    subjects = scan.masks or _reliable_segmenter(scan, reader)
 
     def with_sound_outlines(images: np.ndarray, count: int) -> list[int]:
         found: list[int] = []

@@ -12,12 +12,15 @@ import numpy as np
 from PIL import Image
 
 from ..data.contents import Contents
+from ..data.masks import GivenMasks
 from ..detect.backgrounds import SubjectSegmenter
 from .adjustments import Adjustment, adjusted
 
 AMOUNT_JITTER = 0.25  # A look's fitted amounts are off by about this share, so they are varied by as much.
+MAX_GREY_CHROMA = 2  # levels between a picture's channels. JPEG leaves about one in a grey picture.
 
 Pictures = Callable[[int], Image.Image]  # gives an audited image by its number
+Subjects = SubjectSegmenter | GivenMasks  # outlines the subject of a picture
 
 
 class Pair(NamedTuple):
@@ -41,7 +44,7 @@ class EditSources(NamedTuple):
     """What a loaded audit can supply to rebuild an edit."""
 
     pictures: Pictures | None  # None if the images cannot be read
-    subjects: SubjectSegmenter | None
+    subjects: Subjects | None
 
 
 class ImageEdit:
@@ -111,7 +114,7 @@ class Restyle(ImageEdit):
         generator = np.random.default_rng(draw)
         factor = generator.uniform(1 - AMOUNT_JITTER, 1 + AMOUNT_JITTER)
         edited = adjusted(picture, [Adjustment(kind, factor * amount) for kind, amount in self.steps], generator)
-        return Pair(edited, colour_shift_control(picture, edited, generator))
+        return Pair(edited, control_of(picture, edited, generator))
 
     def to_saved(self, with_pictures: bool) -> SavedEdit:
         return SavedEdit({"steps": [[step.kind, step.amount] for step in self.steps]})
@@ -133,15 +136,25 @@ class UserEdit(ImageEdit):
         if not isinstance(edited, Image.Image) or edited.size != picture.size:
             raise ValueError("An edit is a function that takes a PIL image, and returns one of the same size.")
         edited = edited.convert("RGB")
-        return Pair(edited, colour_shift_control(picture, edited, np.random.default_rng(draw)))
+        return Pair(edited, control_of(picture, edited, np.random.default_rng(draw)))
 
 
-def colour_shift_control(picture: Image.Image, edited: Image.Image, generator: np.random.Generator) -> Image.Image:
-    """A control that changes the pixels as much as the edit does: one colour, orthogonal to the edit's mean change."""
+def control_of(picture: Image.Image, edited: Image.Image, generator: np.random.Generator) -> Image.Image:
+    """A plausible control that changes the pixels as much as the edit does, in a random direction orthogonal to it.
+
+    A colour picture gets a tint. A grey one, such as a scan, gets another tone curve and stays grey.
+    """
     pixels = np.asarray(picture, np.float32)
-    change = (np.asarray(edited) - pixels).reshape(-1, 3)
-    mean_direction = change.mean(0) / max(np.linalg.norm(change.mean(0)), 1e-6)
-    colour = generator.standard_normal(3)
-    colour -= mean_direction * (colour @ mean_direction)
-    size = np.sqrt(np.square(change).sum(1).mean())
-    return Image.fromarray((pixels + size * colour / np.linalg.norm(colour)).round().clip(0, 255).astype(np.uint8))
+    change = (np.asarray(edited) - pixels).ravel()
+    if np.ptp(pixels, axis=2).mean() <= MAX_GREY_CHROMA:
+        levels = pixels.ravel() / 255
+        basis = np.linalg.qr(np.stack([levels, levels * (1 - levels)], axis=1))[0]
+    else:
+        n_pixels = picture.width * picture.height
+        basis = np.tile(np.eye(3, dtype=np.float32), (n_pixels, 1)) / np.sqrt(n_pixels)
+    along_edit = change @ basis
+    along_edit /= max(np.linalg.norm(along_edit), 1e-6)
+    direction = generator.standard_normal(basis.shape[1])
+    direction -= along_edit * (direction @ along_edit)
+    shift = np.linalg.norm(change) * basis @ direction / np.linalg.norm(direction)
+    return Image.fromarray((pixels + shift.reshape(pixels.shape)).round().clip(0, 255).astype(np.uint8))

@@ -14,6 +14,7 @@ from torch import Tensor
 from ...images.decoding import to_jpeg
 from ...models import SplitModel
 from ...models.depths import forward_with_features
+from ...models.probabilities import outcome_logits
 from ...utils.progress import progress
 from ..data.contents import Contents
 from ..data.pictures import input_of, picture_of
@@ -88,6 +89,7 @@ class Predictions(NamedTuple):
     probabilities: np.ndarray
     features: np.ndarray  # the input of the last layer
     edit_succeeded: np.ndarray
+    logits: np.ndarray  # A single logit becomes two, of which the first is zero.
 
     @property
     def predicted(self) -> np.ndarray:
@@ -109,13 +111,15 @@ class Classifier:
         probabilities = []
         features = []
         succeeded = []
+        logits = []
         inputs = iter(inputs)
         while batch := list(islice(inputs, self.model.loader.batch_size)):
             seen = forward_with_features(self.model, torch.stack(batch), list(self.verified_layers), self.last_layer)
             probabilities.append(self.model.probabilities(seen.logits).cpu().numpy())
             features.append(seen.features.cpu().numpy())
             succeeded.append(self.verify_edit(seen.grids) if self.verify_edit else np.ones(len(batch), bool))
-        return Predictions(np.concatenate(probabilities), np.concatenate(features), np.concatenate(succeeded))
+            logits.append(outcome_logits(seen.logits).cpu().numpy())
+        return Predictions(*map(np.concatenate, (probabilities, features, succeeded, logits)))
 
     def predict_images(self, contents: Contents, images: np.ndarray) -> Predictions:
         return self.predict(progress(chain.from_iterable(contents.inputs(images)), "Images", len(images)))

@@ -17,6 +17,8 @@ CLEARING_CONFIDENCE = 0.9  # Two one-sided tests at 5%. Adding and hiding must b
 EARLY_CONFIDENCE = 0.995  # Haybittle and Peto's rule: stopping early on so strict a level hardly adds to the error.
 PSEUDO_DIFFERENCE = 0.25  # see `interval`
 MIN_SUCCESS_RATE = 0.6  # An edit that mostly fails to add or remove a suspect cannot show that it is ignored.
+# Every photograph has a background and an edge. An edit alone makes a finding of one if it flips so many predictions.
+MIN_FLIPPED_SHARE = 0.2
 
 
 class Interval(NamedTuple):
@@ -147,6 +149,12 @@ class PixelTest:
     def is_complete(self) -> bool:
         """Whether every edit that clearing needs was made."""
         return self.paste is not None and (self.hide is not None or not self.can_hide)
+
+    @property
+    def flipped_share(self) -> float:
+        """The larger share of predictions that adding turns to the suspect's class, or that hiding turns away."""
+        results = (self.paste, 1), (self.hide, -1)
+        return max((sign * result.flipped_share for result, sign in results if result), default=0.0)
 
     def proof(self, least_effect: float) -> EditResult | None:
         """The edit that proves reliance, if one does."""

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from ..data.pictures import picture_of
 from ..data.reader import Grids, ImageReader
 from ..detect.backgrounds import SubjectSegmenter
-from ..detect.layers import grids_of, strengths_in
+from ..detect.layers import grids_of
 from ..detect.mark_search import MarkDetector, outlines
 from ..scan import ScanResult
 from ..suspects import BACKGROUND, Suspect
@@ -23,18 +23,14 @@ N_SUBJECT_PICTURES = 64  # With 32, the outlines on HAM10000 varied widely with 
 
 
 def regions_in_inputs(scan: ScanResult, reader: ImageReader, suspect: Suspect, inputs: Tensor) -> np.ndarray:
-    """For any kind of suspect, in any inputs."""
+    """For a background, or a suspect that has a location."""
     model = reader.model
     if suspect.kind == BACKGROUND:
         subjects = subject_segmenter(scan, reader)
         pictures = [picture_of(model.preprocess, image) for image in inputs]
         subjects.are_sound(pictures, model.device)  # outlines them all at once
         return 1 - np.array(list(map(subjects.mask, pictures)), np.float32)
-    detector = scan.detector(suspect.concept)
-    if detector.are_local:
-        return _local_regions(scan, suspect, grids_of(model, inputs, _layers(scan, suspect)), inputs.shape[2:])
-    is_carrier = strengths_in(model, detector, inputs) > suspect.threshold
-    return is_carrier[:, None, None] * np.ones(inputs.shape[2:], np.float32)
+    return _local_regions(scan, suspect, grids_of(model, inputs, _layers(scan, suspect)), inputs.shape[2:])
 
 
 def regions_in_images(scan: ScanResult, reader: ImageReader, suspect: Suspect, images: np.ndarray) -> np.ndarray:

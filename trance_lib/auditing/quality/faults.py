@@ -12,11 +12,12 @@ from ..findings import Finding, FlaggedImage
 from ..scan import ScanResult
 from ..suspects import LOOK, MARK, Suspect
 from .mislabelled import Doubts, mislabelled, significant_kappa
-from .near_copies import clusters_of, near_copies
+from .near_copies import clusters_of
 
 LEAK = "leak"
 LABEL = "label"
 WEAK_CLASS = "weak class"
+SPLIT_AGAIN = "Train again on a clean split: audit.clean_split() gives one, and so does --clean-split FILE."
 
 LARGE_LEAK_SHARE = 0.1  # of the held-out images
 # Any data set has a few odd pictures. A finding needs this share of the images, kept within these two counts.
@@ -44,7 +45,7 @@ class Copy(NamedTuple):
     leaks: bool  # whether it was to be held out, and its original was not
 
 
-def find_copies(scan: ScanResult, given: Labelled) -> list[Copy]:
+def find_copies(scan: ScanResult, given: Labelled, near_copies: list[tuple[int, int]]) -> list[Copy]:
     """The copies that leak or have another label. A near copy of a searched image is no longer held out."""
     data = scan.data
     numbers = {source: image for image, source in enumerate(data.require_sources().sources)}
@@ -55,7 +56,7 @@ def find_copies(scan: ScanResult, given: Labelled) -> list[Copy]:
             copies.append(Copy(numbers[dropped.original], None, path, dropped.label, dropped.leaks))
 
     n_moved = 0
-    for cluster in clusters_of(near_copies(scan.thumbnail, data.labels)):
+    for cluster in clusters_of(near_copies):
         original, *others = sorted(cluster, key=lambda image: data.held[image])
         for image in others:
             crosses_split = bool(data.held[image] and not data.held[original])
@@ -98,6 +99,10 @@ def data_findings(scan: ScanResult, copies: list[Copy], doubtful: Doubts) -> Ite
     yield from filter(None, (_weak_class(scan, label) for label in scan.classes))
 
 
+def leak_severity(n_leaked: int, n_held: int) -> float:
+    return LARGE_LEAK_SEVERITY if n_leaked >= LARGE_LEAK_SHARE * n_held else SMALL_LEAK_SEVERITY
+
+
 def _flagged(copy: Copy, note: str) -> FlaggedImage:
     return FlaggedImage(copy.original, note, copy.image, copy.path)
 
@@ -114,11 +119,11 @@ def _leak(scan: ScanResult, leaks: list[Copy]) -> Finding:
         None,
         None,
         f"{len(leaks)} of the {n_held} held-out images are copies of images that are not held out ({n_exact} exact).",
-        LARGE_LEAK_SEVERITY if len(leaks) >= LARGE_LEAK_SHARE * n_held else SMALL_LEAK_SEVERITY,
+        leak_severity(len(leaks), n_held),
         tuple(_flagged(copy, "a copy is held out") for copy in leaks),
         f"The model is right on {accuracy:.0%} of the {n_held} with them, and {without}. "
         "The copies test only its memory, so this audit's tests do not use them.",
-        "Split the data again, with copies kept together.",
+        SPLIT_AGAIN,
     )
 
 

@@ -1,7 +1,8 @@
 """Groups that the user knows, such as hospitals or cameras: what they give away, and where the model fails."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -10,24 +11,23 @@ from ...images import ImageSet
 from ...utils.messages import listed
 from ..data.audited_images import AuditedImages
 from ..data.labelled import first_few
-from ..findings import Finding, FlaggedImage
+from ..detect.columns import MISSING, ColumnDetector
+from ..detect.scanning import add_measured_concepts
+from ..detect.sources import MIN_FOR_SOURCE_TEST, discrimination_accuracy
+from ..findings import ASSOCIATED_SEVERITY, Finding, FlaggedImage, association_evidence
+from ..intervene.real_groups import wilson
 from ..scan import ScanResult
-from ..suspects import APPEARANCE, PART, Suspect
+from ..suspects import ATTRIBUTE, COLUMN, FALSE_DISCOVERY_RATE, MIN_ACCURACY_LOSS, PART, Suspect, suspect_of
 
-GROUP = "group"
-MISSING = "(empty)"
 MAX_COLUMNS = 20
 MAX_GROUPS = 2000
-GROUP_SEVERITY = 3.0
 
 # A column gives a class away if its Youden index, and the lower limit of that, reach these.
 MIN_YOUDEN_INDEX = 0.5
 MIN_YOUDEN_LOWER_LIMIT = 0.25
 
-MIN_ACCURACY_GAP = 0.15
 MIN_FURTHER_GAP = 0.1  # by which one class must be worse than its whole group, to be reported instead
 MIN_CELL_SIZE = 3  # held-out images of one group and class
-FALSE_DISCOVERY_RATE = 0.05
 MAX_FAILURES = 5  # of one column
 
 MIN_PREVALENCE_GAP = 0.4  # of a suspect, between a group and the other images
@@ -44,13 +44,6 @@ def groups_in(images: ImageSet, columns: Sequence[str]) -> dict[str, list[str]]:
         if (count := len(set(cells))) > MAX_GROUPS:
             raise ValueError(f"The column {name!r} has {count:,} groups, past the limit of {MAX_GROUPS:,}: join some.")
     return groups
-
-
-def wilson(right: np.ndarray, total: np.ndarray, z: float = 1.96) -> tuple[np.ndarray, np.ndarray]:
-    """Wilson's interval of a share; 0 to 1 where there is nothing to count."""
-    middle = (right + z**2 / 2) / (total + z**2)
-    half_width = z * np.sqrt(right / np.maximum(total, 1) * (total - right) + z**2 / 4) / (total + z**2)
-    return middle - half_width, middle + half_width
 
 
 def accuracy_by_group(data: AuditedImages, judged: np.ndarray, **predictions: np.ndarray) -> pd.DataFrame:
@@ -118,11 +111,56 @@ def group_table(scan: ScanResult, suspects: list[Suspect]) -> pd.DataFrame:
     return table
 
 
-def group_findings(scan: ScanResult, suspects: list[Suspect]) -> Iterator[Finding]:
-    """A column that gives a class away, and the groups that the model fails on."""
+def column_suspects(scan: ScanResult) -> list[Suspect]:
+    """Add to the scan, for each column: the groups that go with a class, and each group that the model fails on."""
+    suspects: list[Suspect] = []
     for column in _columns(scan):
-        yield from _giveaway(scan, column, suspects)
-        yield from _failures(scan, column)
+        best, groups = _leading_groups(scan, column)
+        wanted = [(column.name, best, groups)] if groups else []
+        for group, _, classes in _failures(scan, column):
+            commonest = classes[column.counts()[group, classes].argmax()]
+            wanted.append((f"{column.name}: {column.groups[group]}", commonest, [group]))
+        for name, position, groups in wanted:
+            if _suspect_about(scan, suspects, column, groups) is None:
+                detector = ColumnDetector.of(column.name, column.groups[groups].tolist())
+                values = np.isin(column.group, groups)[:, None]
+                (concept,) = add_measured_concepts(scan, detector, [(np.arange(len(values)), values)])
+                suspect = suspect_of(scan, scan.classes[position], concept)
+                about = first_few([f"“{group}”" for group in detector.groups], 3)
+                suspects.append(replace(suspect, kind=COLUMN, threshold=0.5, name=name, about=about))
+    return suspects
+
+
+def group_findings(scan: ScanResult, suspects: list[Suspect]) -> Iterator[Finding]:
+    """A column that goes with a class, and the groups that the model fails on. The same groups are told once."""
+    for column in _columns(scan):
+        giveaway = _giveaway(scan, column, suspects)
+        if giveaway:
+            yield giveaway
+        for group, gap, classes in _failures(scan, column):
+            number = _suspect_about(scan, suspects, column, [group])
+            if number is None or not giveaway or number != giveaway.suspect:
+                yield _failure(scan, column, group, gap, classes)._replace(suspect=number)
+
+
+def _suspect_about(scan: ScanResult, suspects: list[Suspect], column: _Column, groups: list[int]) -> int | None:
+    """The number of the suspect that sets these groups apart from the column's others."""
+    names = set(column.groups[groups])
+    for number, suspect in enumerate(suspects):
+        detector = scan.detector(suspect.concept)
+        is_of_column = isinstance(detector, ColumnDetector) and detector.column == column.name
+        if is_of_column and set(cast(ColumnDetector, detector).groups) in (names, set(column.groups) - names):
+            return number
+    return None
+
+
+def _leading_groups(scan: ScanResult, column: _Column) -> tuple[int, list[int]]:
+    """The position of the class that the column predicts best, and the groups in which that class is more common."""
+    best = int(_youden_indices(column)[0].round(2).argmax())
+    counts = column.counts(scan.searched)
+    others = counts.sum(1) - counts[:, best]
+    leads = counts[:, best] / counts[:, best].sum() - others / others.sum()
+    return best, [group for group in np.argsort(-leads, kind="stable").tolist() if leads[group] > 0]
 
 
 def _youden_indices(column: _Column) -> tuple[np.ndarray, np.ndarray]:
@@ -146,6 +184,8 @@ def _suspects_by_group(scan: ScanResult, column: _Column, suspects: list[Suspect
     n_comparable = (counts * (1 - counts / counts.sum(0))).sum(1)
     found: list[list[int]] = [[] for _ in column.groups]
     for number, suspect in enumerate(suspects):
+        if suspect.kind == COLUMN:
+            continue
         carried = suspect.carried(scan)
         residuals = carried - (np.bincount(column.label, carried) / counts.sum(0))[column.label]
         gaps = np.bincount(column.group, residuals) / np.maximum(n_comparable, MIN_COMPARABLE_IMAGES)
@@ -153,43 +193,54 @@ def _suspects_by_group(scan: ScanResult, column: _Column, suspects: list[Suspect
 
         n_carriers = np.bincount(column.group, carried)
         share_elsewhere = (carried.sum() - n_carriers) / np.maximum(len(carried) - sizes, 1)
-        is_shortcut = suspect.kind not in (PART, APPEARANCE)
+        is_shortcut = suspect.kind not in (PART, ATTRIBUTE)
         across_classes = (wilson(n_carriers, sizes)[0] - share_elsewhere >= MIN_PREVALENCE_GAP) & is_shortcut
         for group in np.flatnonzero(np.where(n_comparable >= MIN_COMPARABLE_IMAGES, within_classes, across_classes)):
             found[group].append(number)
     return found
 
 
-def _giveaway(scan: ScanResult, column: _Column, suspects: list[Suspect]) -> Iterator[Finding]:
-    """About the class that the column predicts best."""
+def _giveaway(scan: ScanResult, column: _Column, suspects: list[Suspect]) -> Finding | None:
+    """If the column predicts a class well, or less well but the model depends on it."""
+    best, groups = _leading_groups(scan, column)
+    number = _suspect_about(scan, suspects, column, groups)
+    suspect = None if number is None else suspects[number]
     indices, lower_limits = _youden_indices(column)
-    given_away = np.flatnonzero((indices >= MIN_YOUDEN_INDEX) & (lower_limits >= MIN_YOUDEN_LOWER_LIMIT))
-    if not len(given_away):
-        return
-    best = given_away[indices[given_away].round(2).argmax()]
-    counts = column.counts()
-    own_shares = counts[:, best] / counts[:, best].sum()
-    other_shares = (counts.sum(1) - counts[:, best]) / (column.label != best).sum()
-    groups = [group for group in np.argsort(other_shares - own_shares) if own_shares[group] > other_shares[group]]
-    names = first_few([f"“{column.groups[group]}”" for group in groups], 3)
+    gives_away = indices[best] >= MIN_YOUDEN_INDEX and lower_limits[best] >= MIN_YOUDEN_LOWER_LIMIT
+    if not gives_away and not (suspect and suspect.is_confirmed):
+        return None
     label = scan.classes[best]
-    evidence = (
-        f"{own_shares[groups].sum():.0%} of the images of “{scan.class_name(label)}” are of {names}, and "
-        f"{other_shares[groups].sum():.0%} of the others. A model can be right by recognising the group."
+    in_class = column.label == best
+    in_groups = np.isin(column.group, groups)
+    names = first_few([f"“{column.groups[group]}”" for group in groups], 3)
+    description = (
+        f"The column “{column.name}” {'gives the label away' if gives_away else 'goes with the label'}. "
+        f"{in_groups[in_class].mean():.0%} of the images of “{scan.class_name(label)}” are of {names}, and "
+        f"{in_groups[~in_class].mean():.0%} of the others."
     )
+    evidence = [association_evidence(scan, suspect) if suspect else "", _how_visible(scan, in_groups)]
     group_suspects = _suspects_by_group(scan, column, suspects)
-    if numbers := sorted({number for group in groups for number in group_suspects[group]})[:4]:
+    if numbers := sorted({each for group in groups for each in group_suspects[group]})[:4]:
         noun = "Suspects" if len(numbers) > 1 else "Suspect"
-        evidence += f" {noun} {listed(list(map(str, numbers)))} may show how."
-    description = f"The column “{column.name}” gives the label away."
-    images = column.flagged(np.isin(column.group, groups) & (column.label == best))
-    yield Finding(
-        GROUP, label, None, description, GROUP_SEVERITY, images, evidence, "Collect every class in every group."
-    )
+        evidence.append(f"{noun} {listed(list(map(str, numbers)))} may show how a model can recognise it.")
+    severity = ASSOCIATED_SEVERITY + (suspect.importance(scan) if suspect else 0)
+    advice = "Collect every class in every group. Until then, a repair can balance the groups that you have."
+    images = column.flagged(in_groups & in_class)
+    return Finding(COLUMN, label, number, description, severity, images, " ".join(filter(None, evidence)), advice)
 
 
-def _failures(scan: ScanResult, column: _Column) -> Iterator[Finding]:
-    """The groups whose held-out accuracy is lower than that of the same classes elsewhere."""
+def _how_visible(scan: ScanResult, in_groups: np.ndarray) -> str:
+    """Whether the groups are a source of their own. That is measured within one class, so the class cannot show."""
+    sides = [(in_groups & (scan.labels == label), ~in_groups & (scan.labels == label)) for label in scan.classes]
+    inside, outside = max(sides, key=lambda pair: min(map(np.sum, pair)))
+    if min(inside.sum(), outside.sum()) < MIN_FOR_SOURCE_TEST or not scan.measurements.size:
+        return ""
+    accuracy = discrimination_accuracy(scan.measurements[inside], scan.measurements[outside])
+    return f"Within one class, the pixels' statistics tell these groups from the rest {accuracy:.0%} of the time."
+
+
+def _failures(scan: ScanResult, column: _Column) -> list[tuple[int, float, np.ndarray]]:
+    """The groups whose held-out accuracy is lower than elsewhere: by how much, and in which classes."""
     is_right = scan.predicted == scan.labels
     total = column.counts(scan.held)
     right = column.counts(scan.held & is_right)
@@ -199,23 +250,27 @@ def _failures(scan: ScanResult, column: _Column) -> Iterator[Finding]:
     worst: dict[int, tuple[float, np.ndarray]] = {}
     for group, classes in _significant_shortfalls(right, total):
         gap = shortfall[group, classes].sum() / total[group, classes].sum()
-        if gap >= (worst[group][0] + MIN_FURTHER_GAP if group in worst else MIN_ACCURACY_GAP):
+        if gap >= (worst[group][0] + MIN_FURTHER_GAP if group in worst else MIN_ACCURACY_LOSS):
             worst[group] = gap, classes
-    for group in sorted(worst, key=lambda group: -worst[group][0])[:MAX_FAILURES]:
-        gap, classes = worst[group]
-        n_right = right[group, classes].sum()
-        n_images = total[group, classes].sum()
-        low, high = wilson(n_right, n_images)
-        label = scan.classes[classes[0]] if len(classes) == 1 else None
-        of_class = "" if label is None else f" of “{scan.class_name(label)}”"
-        description = f"The model fails on images{of_class} whose “{column.name}” is “{column.groups[group]}”."
-        evidence = (
-            f"It is right on {n_right:.0f} of the {n_images:.0f} that are held out ({low:.0%} to {high:.0%}), and on "
-            f"{n_right / n_images + gap:.0%} of such images in the other groups."
-        )
-        images = column.flagged((column.group == group) & np.isin(column.label, classes) & ~is_right)
-        advice = "Look at its wrong images, and add more images of this group to the training set."
-        yield Finding(GROUP, label, None, description, GROUP_SEVERITY + gap, images, evidence, advice)
+    return [(group, *worst[group]) for group in sorted(worst, key=lambda group: -worst[group][0])[:MAX_FAILURES]]
+
+
+def _failure(scan: ScanResult, column: _Column, group: int, gap: float, classes: np.ndarray) -> Finding:
+    members = (column.group == group) & np.isin(column.label, classes)
+    is_right = scan.predicted == scan.labels
+    n_right = (members & scan.held & is_right).sum()
+    n_images = (members & scan.held).sum()
+    low, high = wilson(n_right, n_images)
+    label = scan.classes[classes[0]] if len(classes) == 1 else None
+    of_class = "" if label is None else f" of “{scan.class_name(label)}”"
+    description = f"The model fails on images{of_class} whose “{column.name}” is “{column.groups[group]}”."
+    evidence = (
+        f"It is right on {n_right} of the {n_images} that are held out ({low:.0%} to {high:.0%}), and on "
+        f"{n_right / n_images + gap:.0%} of such images in the other groups."
+    )
+    advice = "Look at its wrong images, and add more images of this group to the training set."
+    images = column.flagged(members & ~is_right)
+    return Finding(COLUMN, label, None, description, ASSOCIATED_SEVERITY + gap, images, evidence, advice)
 
 
 def _significant_shortfalls(right: np.ndarray, total: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -16,6 +16,8 @@ from ..intervene.evaluation import Classifier
 from ..intervene.pixel_tests import MIN_EDITED_IMAGES, EditResult, PixelTest
 from ..scan import ScanResult
 from ..suspects import Suspect
+from .balancing import cells_of
+from .evaluation import with_moved_threshold
 from .refitting import Head
 from .verdict import HIDDEN, MIN_GROUP_SIZE, OTHER_CLASSES, PASTED, WITH, WITHOUT, Group, worst_group_change
 
@@ -100,6 +102,33 @@ def known_groups_that_fell(scan: ScanResult, after: np.ndarray) -> Iterator[str]
                 groups[title] = Group(0, "", WITH, own, was_right[own], is_right[own], is_right[own])
         if groups and (change := worst_group_change(groups)).after < change.before:
             yield f"The worst group by “{column}” fell: its accuracy is {change}."
+
+
+def against_moved_threshold(scan: ScanResult, suspects: list[Suspect], before: np.ndarray, after: np.ndarray) -> str:
+    """A sentence if the worst real group's gain is no more than a threshold would give. Otherwise it is empty.
+
+    `before` has the audited model's logits for the held-out images, and `after` the repaired one's predictions.
+    """
+    labels = scan.labels[scan.held]
+    was_right = before.argmax(1) == labels
+    would_be_right = with_moved_threshold(before, after).argmax(1) == labels
+    cells = cells_of(labels, np.stack([suspect.carried(scan)[scan.held] for suspect in suspects], 1))
+    members = [np.flatnonzero(cells == cell) for cell in np.flatnonzero(np.bincount(cells) >= MIN_GROUP_SIZE)]
+    if not members:
+        return ""
+    is_right = after == labels
+    groups = {
+        str(own[0]): Group(0, "", WITH, own, would_be_right[own], is_right[own], is_right[own]) for own in members
+    }
+    beyond_threshold = worst_group_change(groups)
+    worst_before = min(was_right[own].mean() for own in members)
+    gain = beyond_threshold.after - worst_before
+    if gain <= 0 or beyond_threshold.low > 0 or beyond_threshold.before - worst_before < gain / 2:
+        return ""
+    return (
+        "On real images the repair is not shown to do more than move the threshold. That alone takes their worst group "
+        f"from {worst_before:.0%} to {beyond_threshold.before:.0%}, and the repair to {beyond_threshold.after:.0%}."
+    )
 
 
 @torch.no_grad()

@@ -15,7 +15,6 @@ from torch.nn import functional as F
 from ..detect.statistics import within_classes
 
 MIN_VARIATION = 2.0  # the sum of squares of a suspect's presence within classes that a regression needs
-MAX_IMAGE_WEIGHT = 10.0
 MAX_LOGIT_SCALE = 8.0
 SAME_SHIFT_COSINE = 0.9
 RIDGE = 2.0  # times each channel's variance. A few hundred images give a poor covariance of hundreds of channels.
@@ -64,7 +63,7 @@ def estimate_shifts(
     of it. So the pasted direction is taken, plus the regression's remainder, shrunk by its noise.
     """
     varies = varies_within_classes(presence, labels)
-    scale = _channel_scale(features)
+    scale = channel_scale(features)
     design = within_classes(presence[:, varies], labels)
     centred = within_classes(features, labels) / scale
     inverse = np.linalg.pinv(design.T @ design, rcond=1e-3, hermitian=True)
@@ -82,17 +81,6 @@ def estimate_shifts(
     return shifts * scale
 
 
-def group_weights(labels: np.ndarray, carried: np.ndarray) -> np.ndarray:
-    """Within a class, the images with a suspect count as much as those without, up to `MAX_IMAGE_WEIGHT` each."""
-    weights = np.ones(len(labels))
-    for label in np.unique(labels):
-        own = labels == label
-        for group in own & carried, own & ~carried:
-            weights[group] = min(own.sum() / max(2 * group.sum(), 1), MAX_IMAGE_WEIGHT)
-        weights[own] /= weights[own].mean()
-    return weights
-
-
 def class_balancing_weights(labels: np.ndarray) -> np.ndarray:
     """Weights that sum to 1, and give each class as much."""
     weights = 1 / np.bincount(labels)[labels]
@@ -107,7 +95,7 @@ def project_out(head: Head, plain: np.ndarray, labels: np.ndarray, removed: np.n
     """
     classes = np.unique(labels)
     centred = within_classes(plain, labels).astype(float)
-    moments = centred.T @ centred / len(centred) + RIDGE * np.diag(np.square(_channel_scale(plain)))
+    moments = centred.T @ centred / len(centred) + RIDGE * np.diag(np.square(channel_scale(plain)))
     absent_rows = np.delete(head.weight, classes, axis=0).astype(float)  # They stand in for those classes' images.
     moments += np.square(plain).sum(1).mean() * absent_rows.T @ absent_rows / max(np.square(absent_rows).sum(), 1e-30)
 
@@ -175,7 +163,7 @@ def fit_probe(
     classes = np.unique(labels)
     start = Head(0 * head.weight, 0 * head.bias) if len(classes) == len(head.bias) else head
     centre = features.mean(0) if has_bias else np.zeros_like(features[0])
-    scale = _channel_scale(features)
+    scale = channel_scale(features)
     points = _tensor((features - centre) / scale)
     start_logits = _tensor(start.logits(features))
     shares = _tensor(weights / weights.sum())
@@ -202,6 +190,6 @@ def _tensor(values: np.ndarray) -> Tensor:
     return torch.tensor(values, dtype=torch.float32)
 
 
-def _channel_scale(features: np.ndarray) -> np.ndarray:
+def channel_scale(features: np.ndarray) -> np.ndarray:
     """Each channel's standard deviation, with a floor so that a nearly constant channel is not magnified."""
     return features.std(0) + 0.1 * features.std(0).mean() + 1e-12

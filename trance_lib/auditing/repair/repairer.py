@@ -13,8 +13,9 @@ from torch import nn
 
 from ...models import SplitModel, load_model
 from ...utils.messages import unknown
+from ..findings import four_groups
 from ..intervene.budget import SHORT_TEST_IMAGES
-from ..intervene.edit_making import NoEdit, edit_of
+from ..intervene.edit_making import NoEdit, edit_of, has_no_edit, is_judged_on_real_images
 from ..intervene.evaluation import Classifier
 from ..intervene.pixel_tests import MAX_EDITED_IMAGES, NOT_RELIED_ON, RELIED_ON, EditResult, PixelTest
 from ..intervene.proof import images_to_edit, run_pixel_test, with_audited_success_rates
@@ -23,8 +24,10 @@ from ..quality.plausibility import require_class_order
 from ..result import AuditResult
 from ..suspects import LOOK, MARK, Suspect
 from .augmentation import Augmentation
+from .balancing import Balancing, group_weights
 from .evidence import (
     NewPredictions,
+    against_moved_threshold,
     groups_of,
     known_groups_that_fell,
     table_of,
@@ -37,7 +40,6 @@ from .refitting import (
     class_balancing_weights,
     estimate_shifts,
     fit_probe,
-    group_weights,
     project_out,
     varies_within_classes,
 )
@@ -45,9 +47,10 @@ from .result import Repair
 from .tuning import Start, Tuning, started_from
 from .verdict import MIN_GROUP_SIZE, judge
 
-METHODS = ("auto", "head", "tune")
+METHODS = ("auto", "head", "tune", "balance")
 CONTROL_PENALTY = 30.0
 MIN_EXCEPTIONS = 3  # images that break a suspect's pattern, to learn from where it has no edit
+MAX_IMAGE_WEIGHT = 10.0  # in tuning, where one image would otherwise decide its batch
 MAX_RESISTED_EFFECT = 0.3  # A model that a suspect moves by less has mostly withstood it, as after an earlier repair.
 SOURCES_DIFFER = "The held-out classes come from different sources too: only images of one source would settle it."
 
@@ -70,12 +73,18 @@ class RepairSettings:
             raise ValueError(unknown("method of repair", self.method, METHODS))
         if self.method == "head" and any(each is not None for each in (self.start, self.epochs, self.learning_rate)):
             raise ValueError("A start, epochs and a learning rate are for the method “tune”: choose that, or “auto”.")
+        if self.method == "balance" and self.asks_for_training:
+            raise ValueError("Epochs and a learning rate are for the method “tune”: choose that, or “auto”.")
         epochs = self.epochs
         if epochs is not None and not (isinstance(epochs, numbers.Integral) and epochs >= 0):
             raise ValueError(f"epochs is a whole number, 0 or more, not {epochs!r}.")
         rate = self.learning_rate
         if rate is not None and not (isinstance(rate, numbers.Real) and 0 < rate < 1):
             raise ValueError(f"learning_rate is between 0 and 1, not {rate!r}.")
+
+    @property
+    def asks_for_training(self) -> bool:
+        return self.epochs is not None or self.learning_rate is not None
 
     @property
     def files(self) -> list[Path]:
@@ -89,7 +98,7 @@ def why_not_repairable(result: AuditResult, method: str = "auto") -> str:
     """Empty if the model can be repaired."""
     if result.model.is_multi_label:
         return "It judges each class by itself, with a sigmoid, and one label an image is too little to refit that."
-    if result.scan.last_layer is None and method == "head":
+    if result.scan.last_layer is None and method in ("head", "balance"):
         return "Its logits are not the output of one linear layer, so there is no last layer to refit: try “tune”."
     return ""
 
@@ -130,9 +139,47 @@ class Repairer:
             repair = self._judged("head", self._with_new_head())
         elif settings.method == "tune":
             repair = self._judged("tune", self._tuned(settings))
+        elif settings.method == "balance" or self._is_best_balanced(settings):
+            repair = self._judged("balance", self._balanced(settings))
         else:
             repair = self._judged(*self._cheapest_that_works(settings))
-        return replace(repair, inputs=[*self._result.files, *settings.files])
+        return replace(repair, inputs=[*self._result.files, *settings.files], fitted_digests=scan.fitted_digests)
+
+    def _is_best_balanced(self, settings: RepairSettings) -> bool:
+        """Real images that break a pattern teach more than a swap or a pasted part does. A mark's edit is exact."""
+        if self._scan.last_layer is None or settings.asks_for_training:
+            return False
+        return all(
+            has_no_edit(self._scan, suspect) or (suspect.is_confirmed and suspect.kind not in (MARK, LOOK))
+            for suspect in self._chosen.values()
+        )
+
+    def _balanced(self, settings: RepairSettings) -> nn.Module:
+        """On the audited network's features or on the start's, whichever gives the better worst group."""
+        for number, suspect in self._chosen.items():
+            self._require_exceptions(number, suspect)
+        balancing = Balancing(self._result, list(self._chosen.values()))
+        own, own_accuracy = balancing.on_audited_features()
+        if self._why_no_images:
+            return own
+        start = self._pretrained("Balancing") if settings.start is None else settings.start
+        network = started_from(self._result, start)
+        if self._has_audited_features(network):
+            return own
+        other, other_accuracy = balancing.on_features_of(network)
+        kept = "start's" if other_accuracy > own_accuracy else "audited network's"
+        self._steps.append(
+            f"The worst held-out group had {own_accuracy:.0%} on the audited network's features, and "
+            f"{other_accuracy:.0%} on the start's. The {kept} were kept, so the figures here may be a little high."
+        )
+        return other if other_accuracy > own_accuracy else own
+
+    def _has_audited_features(self, module: nn.Module) -> bool:
+        """Whether it differs from the audited network in the last layer only."""
+        last = self._scan.last_layer
+        audited = self._model.network.state_dict()
+        body = {name: value for name, value in module.state_dict().items() if not name.startswith(f"{last}.")}
+        return last is not None and all(torch.equal(value, audited[name]) for name, value in body.items())
 
     def _cheapest_that_works(self, settings: RepairSettings) -> tuple[str, nn.Module]:
         """The choice is made on the fitted images, so that the held-out ones are new to the verdict."""
@@ -203,25 +250,29 @@ class Repairer:
     def _tuned(self, settings: RepairSettings) -> nn.Module:
         """Other suspects that the model resists are augmented too, or training would teach them again."""
         scan = self._scan
-        weights = np.ones(len(scan.labels))
         with_edits = []
+        without_edits = []
         for number, suspect in (self._chosen | self._resisted).items():
             try:
                 edit_of(scan, self._reader, suspect, self._seed)
                 with_edits.append(suspect)
             except NoEdit:
-                weights *= self._weights_for_exceptions(number, suspect)
-        start = self._pretrained() if settings.start is None else settings.start
-        network = started_from(self._result, start)
-        # A whole network would learn a few exceptions by heart.
-        epochs = settings.epochs if with_edits or settings.epochs else 0
+                self._require_exceptions(number, suspect)
+                without_edits.append(suspect)
+        weights = np.ones(len(scan.labels))
+        if without_edits:
+            presence = np.stack([suspect.carried(scan)[scan.searched] for suspect in without_edits], axis=1)
+            weights[scan.searched] = group_weights(scan.labels[scan.searched], presence).clip(max=MAX_IMAGE_WEIGHT)
         tuning = Tuning(self._result, Augmentation.of(self._result, with_edits), with_edits, weights)
-        return tuning.run(network, epochs, settings.learning_rate)
+        if not with_edits:  # A whole network would learn a few exceptions by heart, so it is trained only on request.
+            return tuning.run(self._balanced(settings), settings.epochs or 0, settings.learning_rate, keep_head=True)
+        start = self._pretrained("Tuning") if settings.start is None else settings.start
+        return tuning.run(started_from(self._result, start), settings.epochs, settings.learning_rate)
 
-    def _pretrained(self) -> SplitModel | None:
+    def _pretrained(self, work: str) -> SplitModel | None:
         """Fine-tuning on a shortcut can erase useful features, which the pretrained weights still have."""
         audited = self._model
-        advice = "Tuning started from the audited weights. A start from the pretrained weights often works better."
+        advice = f"{work} started from the audited weights. A start from the pretrained weights often works better."
         name = audited.made_from.get("model")
         if not name or self._lacks_classes:
             self._steps.append(advice)
@@ -231,7 +282,7 @@ class Repairer:
         except (OSError, ValueError) as error:
             self._steps.append(f"{advice} {error}")
             return None
-        self._steps.append(f"Tuning started from the pretrained weights of {pretrained.architecture}.")
+        self._steps.append(f"{work} had the pretrained weights of {pretrained.architecture} as its start.")
         return pretrained
 
     def _judged(self, method: str, module: nn.Module) -> Repair:
@@ -239,11 +290,15 @@ class Repairer:
         for parameter in module.parameters():  # as in a module that was never split
             parameter.data = parameter.data.contiguous()
             parameter.requires_grad_(parameter.is_floating_point())
-        new = self._new_predictions(method, module)
+        new = self._new_predictions(module)
         groups = []
         for number, suspect in (self._chosen | self._resisted).items():
             test = suspect.test
-            if not self._why_no_images:
+            if is_judged_on_real_images(scan, suspect, self._least_effect) or (
+                method == "balance" and suspect.is_confirmed
+            ):
+                test = None  # Real images fill its groups.
+            elif not self._why_no_images:
                 test = run_pixel_test(scan, self._reader, suspect, self._seed, None, SHORT_TEST_IMAGES)
             groups += groups_of(scan, number, suspect, test, new)
 
@@ -254,12 +309,16 @@ class Repairer:
                 worries.append("The whole network has changed, and some of its classes have no images here: add those.")
         reliance = []
         for number, suspect in self._chosen.items():
-            sentence, is_doubt = self._reliance_in_words(module, number, suspect)
+            sentence, is_doubt = self._reliance_in_words(module, number, suspect, new.real)
             if is_doubt:
                 worries.append(sentence)
             else:
                 reliance.append(sentence)
-        doubts = [SOURCES_DIFFER, *worries] if self._result.sources else worries
+        if scan.last_layer is not None and not any(group.is_edited for group in groups):
+            before = self._head_of(self._model.network).logits(scan.features[scan.held])
+            if sentence := against_moved_threshold(scan, list(self._chosen.values()), before, new.real[scan.held]):
+                worries.append(sentence)
+        doubts = [SOURCES_DIFFER, *worries] if self._result.has_different_sources else worries
         judgement = judge(groups, reliance, doubts, list(known_groups_that_fell(scan, new.real)))
         return Repair(
             module=module,
@@ -274,9 +333,9 @@ class Repairer:
             original=self._model,
         )
 
-    def _new_predictions(self, method: str, module: nn.Module) -> NewPredictions:
+    def _new_predictions(self, module: nn.Module) -> NewPredictions:
         scan = self._scan
-        if method == "head":
+        if self._has_audited_features(module):
             head = self._head_of(module)
             return NewPredictions(
                 head.predict(scan.features),
@@ -309,8 +368,17 @@ class Repairer:
         test = images.test(suspect.label, self._least_effect, repaired, repaired, MAX_EDITED_IMAGES)
         return with_audited_success_rates(replace(test, was_cut_short=False), suspect)
 
-    def _reliance_in_words(self, module: nn.Module, number: int, suspect: Suspect) -> tuple[str, bool]:
+    def _reliance_in_words(
+        self, module: nn.Module, number: int, suspect: Suspect, predicted: np.ndarray
+    ) -> tuple[str, bool]:
         """A sentence, and whether it is a doubt. A suspect without an edit is judged on real images alone."""
+        scan = self._scan
+        if is_judged_on_real_images(scan, suspect, self._least_effect):
+            groups = four_groups(replace(scan, predicted=predicted), suspect)
+            sentence = f"Suspect {number} is judged on real images. {groups.in_words(scan.class_name(suspect.label))}"
+            if groups.verdict == RELIED_ON:
+                return f"{sentence} So the model still does worse where the pattern breaks.", True
+            return sentence, False
         untested = f"Whether the model still relies on suspect {number} could not be tested."
         if self._why_no_images:
             return f"{untested} {self._why_no_images}", True
@@ -372,25 +440,20 @@ class Repairer:
     def _keeps_the_pattern(self) -> np.ndarray:
         """Of the fitted images: those that no suspect misleads, or all of a class that has too few such."""
         scan = self._scan
-        keeps = [each.carried(scan) == (scan.labels == each.label) for each in self._chosen.values()]
+        keeps = [each.follows_pattern(scan) for each in self._chosen.values()]
         usual = np.all(keeps, axis=0)[scan.searched]
         labels = scan.labels[scan.searched]
         return usual | (np.bincount(labels, usual)[labels] < MIN_GROUP_SIZE)
 
-    def _weights_for_exceptions(self, number: int, suspect: Suspect) -> np.ndarray:
+    def _require_exceptions(self, number: int, suspect: Suspect) -> None:
         scan = self._scan
-        carried = suspect.carried(scan)[scan.searched]
-        labels = scan.labels[scan.searched]
-        if (carried != (labels == suspect.label)).sum() < MIN_EXCEPTIONS or scan.last_layer is None:
+        if (~suspect.follows_pattern(scan) & scan.searched).sum() < MIN_EXCEPTIONS or scan.last_layer is None:
             raise self._nothing_to_learn_from(number)
-        weights = np.ones(len(scan.labels))
-        weights[scan.searched] = group_weights(labels, carried)
-        return weights
 
     def _nothing_to_learn_from(self, number: int) -> CannotRepair:
         name = self._scan.class_name((self._chosen | self._others)[number].label)
         return CannotRepair(
-            f"Suspect {number} cannot be put into other pictures, and too few images break its pattern, so nothing "
+            f"Too few images break the pattern of suspect {number}, and no edit is used, so nothing "
             f"tells it from the class. Collect images of “{name}” without it, and of the other classes with it: "
             "ten of each would do to begin."
         )

@@ -1,6 +1,7 @@
 """A repaired network, and the held-out evidence that it is better."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +12,11 @@ import pandas as pd
 from torch import nn
 
 from ...models import SplitModel
+from ...models.activations import Images
 from ...models.saving import save_weights
+from ...utils.torch_state import plain_torch
 from ..quality.groups import weakest_as_text
+from .evaluation import evaluate, labelled_test_set
 from .evidence import HEADS
 from .verdict import MIN_GROUP_SIZE
 
@@ -30,7 +34,7 @@ class Repair:
     ----------
     module : torch.nn.Module
         The network, of the audited one's architecture.
-    method : {"head", "tune"}
+    method : {"head", "tune", "balance"}
         The one that made it.
     verdict : {"helps", "harms", "unclear"}
         "helps" means that the worst group surely gained, that nothing was harmed, and that the model no longer relies
@@ -66,6 +70,7 @@ class Repair:
     warnings: list[str]
     original: SplitModel
     inputs: list[str | Path] = field(default_factory=list)  # files that were read for it, which `save` never replaces
+    fitted_digests: frozenset[str] = frozenset()  # of the images that it was fitted on
 
     @property
     def worst_group(self) -> pd.Series:
@@ -101,6 +106,35 @@ class Repair:
         if self.objection and not force:
             raise ValueError(f"No weights were written. {self.objection} force=True, or --force, writes them anyway.")
         return save_weights(self.module, self.original, path, self.inputs)
+
+    @plain_torch()
+    def evaluate(self, images: Images, groups: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """Compare the audited model with the repaired one, on a test set of your own.
+
+        Parameters
+        ----------
+        images
+            Whatever `load_images` takes, with labels. If they have a part called test, only that is used.
+            Copies of the images that the repair was fitted on are left out.
+        groups : str or list of str, optional
+            Columns of their table. By default those of the audit's `groups` that they have.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Rows for the accuracy, the worst group of five images or more, the AUC, each class's sensitivity at 90%
+            specificity, and the accuracy of each class and group. Beside `before` and `after` stands a control,
+            `threshold_moved`: the audited model, shifted to predict each class as often as the repaired one does.
+            `change_low` and `change_high` are the 95% interval of a change in accuracy.
+
+        Examples
+        --------
+        >>> repair.evaluate("demo/photos/val").index[:3].tolist()
+        ['accuracy', 'worst group', 'AUC']
+        """
+        audited_columns = self.groups.index.unique("column")
+        data = labelled_test_set(self.original, images, groups, audited_columns, self.fitted_digests)
+        return evaluate(self.original, self.model, data)
 
     def plot(self) -> "Figure":
         """Draw the verdict, over each group's accuracy before and after.

@@ -37,9 +37,6 @@ CONSISTENCY_WEIGHT = 5.0  # the best of 0, 5 and 20 on the demo
 VALIDATION_SHARE = 0.15
 MAX_VALIDATION_IMAGES = 500
 PENALTIES = (1.0, 30.0, 1000.0)  # on a new last layer; the validation images choose
-PENALTY_FOR_EXCEPTIONS = 10_000.0
-UPWEIGHTS = (1, 1.25, 1.5, 2, 3)
-N_FOLDS = 5
 MAX_PROBED_IMAGES = 5000
 MIN_SHARED_WEIGHTS = 0.8  # the share of the network's numbers that a start must have
 
@@ -95,10 +92,10 @@ class Tuning:
         self._validation = np.concatenate([own[: math.ceil(share * len(own))] for own in by_class])
         self._training = fitting[~np.isin(fitting, self._validation)]
 
-    def run(self, network: nn.Module, epochs: int | None, rate: float | None) -> nn.Module:
-        """A tuned copy."""
+    def run(self, network: nn.Module, epochs: int | None, rate: float | None, keep_head: bool = False) -> nn.Module:
+        """A tuned copy. With `keep_head`, training begins from the network's own last layer."""
         model = self._reader.model.with_network(network)
-        if self._scan.last_layer is not None:
+        if self._scan.last_layer is not None and not keep_head:
             self._fit_last_layer(model, self._scan.last_layer)
         if epochs != 0:
             default_rate = LEARNING_RATE_FOR_TOKENS if model.has_tokens else LEARNING_RATE
@@ -130,12 +127,7 @@ class Tuning:
         labels = self._labels[images]
         weights = self._weights(images)
         has_bias = layer.bias is not None
-        if self._image_weights.max() == 1:
-            heads = [fit_probe(start, features, labels, weights, penalty, has_bias) for penalty in PENALTIES]
-        else:  # The validation images all follow the pattern, so they can choose only the scale of the logits.
-            head = _fair_to_exceptions(start, features, labels, weights, self._image_weights[images] > 1, has_bias)
-            scales = 2.0 ** np.arange(9 if len(self._scan.classes) == len(head.bias) else 1)
-            heads = [Head(scale * head.weight, scale * head.bias) for scale in scales]
+        heads = [fit_probe(start, features, labels, weights, penalty, has_bias) for penalty in PENALTIES]
         best = min(heads, key=lambda head: self._loss(softmax(head.logits(validation), 1)))
         best.copy_into(layer)
 
@@ -210,30 +202,3 @@ class Tuning:
             distance = (first - second).square().sum(1).mean()
             loss = loss + CONSISTENCY_WEIGHT * distance / output.flatten(1).var(0).sum().clamp(min=1e-12)
         return loss
-
-
-def _fair_to_exceptions(
-    start: Head, features: np.ndarray, labels: np.ndarray, weights: np.ndarray, is_exception: np.ndarray, has_bias: bool
-) -> Head:
-    """A head that is weighted towards the images that break a suspect's pattern.
-
-    A few such images are overfitted, so balanced weights are not enough. They get the extra weight at which their
-    cross-validated margin matches that of the other images.
-    """
-    folds = np.argsort(np.lexsort((labels, is_exception))) % N_FOLDS
-
-    def fitted(upweight: float, among: np.ndarray) -> Head:
-        own = weights * np.where(is_exception, upweight, 1)
-        return fit_probe(start, features[among], labels[among], own[among], PENALTY_FOR_EXCEPTIONS, has_bias)
-
-    def lesser_margin(upweight: float) -> float:
-        margins = np.empty(len(labels))
-        for fold in range(N_FOLDS):
-            head = fitted(upweight, folds != fold)
-            logits = head.logits(features)
-            is_own = np.eye(len(head.bias), dtype=bool)[labels]
-            own = logits[is_own] - np.where(is_own, -np.inf, logits).max(1)
-            margins[folds == fold] = own[folds == fold] / logits.std(1).mean()
-        return min(margins[is_exception].mean(), margins[~is_exception].mean())
-
-    return fitted(max(UPWEIGHTS, key=lesser_margin), folds >= 0)

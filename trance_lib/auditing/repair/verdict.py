@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.labelled import first_few
+from ..intervene.real_groups import MIN_GROUP_SIZE
 
 HELPS = "helps"
 HARMS = "harms"
@@ -17,7 +18,6 @@ HIDDEN = "without (hidden)"
 PASTED = "with (pasted)"
 OTHER_CLASSES = "other classes"
 
-MIN_GROUP_SIZE = 5  # for a group to count as the worst, and for a class to count as measured
 MAX_TOLERATED_LOSS = 0.15  # The images that a shortcut helped may lose this much accuracy without it being harm.
 N_RESAMPLES = 2000
 
@@ -91,7 +91,7 @@ def judge(groups: list[Group], reliance: list[str], doubts: list[str], falls: li
     if worst_real and worst_real.after < worst_real.before:
         falls = [f"The worst group of real images fell: its accuracy is {worst_real}.", *falls]
 
-    if harm := _harm(aggregates, worst, lacks_misled_images):
+    if harm := _harm(aggregates, worst, worst_real, lacks_misled_images):
         sentence = f"The repair harms: accuracy is {harm}."
         return Judgement(HARMS, " ".join([sentence, *facts]), sentence)
 
@@ -125,11 +125,18 @@ def worst_group_change(groups: dict[str, Group]) -> AccuracyChange:
 
 
 def _harm(
-    aggregates: list[AccuracyChange], worst: AccuracyChange | None, lacks_misled_images: bool
+    aggregates: list[AccuracyChange],
+    worst: AccuracyChange | None,
+    worst_real: AccuracyChange | None,
+    lacks_misled_images: bool,
 ) -> AccuracyChange | None:
-    """A shortcut lifts some images above the worst group. Its removal may cost them that lift, and no more."""
+    """A shortcut lifts some images above the worst group. Its removal may cost them that lift, and no more.
+
+    Unless real images show that the worst group gained, they may lose at most `MAX_TOLERATED_LOSS` of it.
+    """
+    tolerated = 1.0 if worst_real and worst_real.low > 0 else MAX_TOLERATED_LOSS
     floor = worst.before if worst and not lacks_misled_images else 0.0
-    harms = [each for each in aggregates if each.high < -np.clip(each.before - floor, 0, MAX_TOLERATED_LOSS)]
+    harms = [each for each in aggregates if each.high < -np.clip(each.before - floor, 0, tolerated)]
     if worst and worst.high < (-MAX_TOLERATED_LOSS if lacks_misled_images else 0):
         harms.append(worst)
     return min(harms, key=lambda each: each.high, default=None)

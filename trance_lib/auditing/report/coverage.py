@@ -8,7 +8,7 @@ import numpy as np
 from ...utils.messages import listed
 from ..data.labelled import MIN_CLASS_SIZE, Labelled, first_few
 from ..detect import looks, mark_search, sources
-from ..detect.shortcuts import MIN_BACKGROUND_INPUT_SIDE, is_too_small_for_backgrounds
+from ..detect.shortcuts import MIN_BACKGROUND_INPUT_SIDE, TOO_FEW_MISTAKES, is_too_small_for_backgrounds
 from ..intervene.budget import budget_for_all
 from ..quality.mislabelled import can_judge_labels
 from ..quality.plausibility import doubt_about_accuracy
@@ -16,13 +16,17 @@ from ..result import AuditResult
 from ..scan import ScanResult
 from ..suspects import BACKGROUND, MIN_PREVALENCE_GAP, Suspect
 
+EARLIER_RELEASE = "an earlier release made this audit."
 MAX_NAMES_SHOWN = 5
 MAX_LOST_SHARE = MIN_PREVALENCE_GAP  # of a class. The rarest shortcut that is sought could lie in so many lost images.
 
 
 def gaps(result: AuditResult) -> list[str]:
     """A sentence for everything that could not be searched or tested."""
-    return gaps_for_checks(result) + _search_gaps(result.scan, result.suspects)
+    sentences = gaps_for_checks(result) + _search_gaps(result.scan, result.suspects)
+    if result.why_no_attributes not in ("", TOO_FEW_MISTAKES, EARLIER_RELEASE):
+        sentences.append(_attribute_search(result))
+    return sentences
 
 
 def gaps_for_checks(result: AuditResult) -> list[str]:
@@ -47,6 +51,8 @@ def what_was_done(result: AuditResult) -> str:
     """What every page and report says last."""
     sentences = [
         _what_was_searched(result.scan, result.suspects, bool(result.class_gaps)),
+        _attribute_search(result),
+        *(_source_grade(result.scan, source) for source in result.sources if not source.is_clear),
         _how_much_was_tested(result.suspects),
         "A mark may have been missed if it is rare or faint, or lies on a backdrop that only its class has.",
         "Among classes that look alike, a wrong label may go unnoticed.",
@@ -109,6 +115,19 @@ def _what_was_searched(scan: ScanResult, suspects: list[Suspect], lacks_classes:
     if lacks_classes:
         where = f"the {len(scan.labels)} images of {len(scan.classes)} classes that could be used"
     return f"{listed(searches).capitalize()} were sought in {where}."
+
+
+def _attribute_search(result: AuditResult) -> str:
+    if result.why_no_attributes:
+        return f"Attributes of whole pictures were not sought: {result.why_no_attributes}"
+    return "Attributes of whole pictures were sought, but show only if some held-out images break their pattern."
+
+
+def _source_grade(scan: ScanResult, source: sources.SourceDifference) -> str:
+    return (
+        f"Plain measurements of the pixels tell {_names(scan, [source.label, *source.rivals])} apart "
+        f"{source.accuracy:.0%} of the time, where guessing gets 50%: their subjects may differ, or their sources."
+    )
 
 
 def _how_much_was_tested(suspects: list[Suspect]) -> str:

@@ -107,7 +107,7 @@ def pixel_test(row: pd.Series, test: PixelTest | None, least_effect: float) -> F
 def mistake_gallery(table: pd.DataFrame, galleries: Sequence[Gallery]) -> Figure:
     """A row for each row of an audit's `mistakes`."""
     if not len(table):
-        raise ValueError("There is no common mistake to draw: that takes five wrong images of a class, and five right.")
+        raise ValueError("There is no common mistake to draw: no suspect sets five wrong held-out images apart.")
     rows = {}
     for (number, row), gallery in zip(table.iterrows(), galleries):
         what = f"{number}: “{row['class']}” taken for {row.taken_for}"

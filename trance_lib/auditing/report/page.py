@@ -19,14 +19,14 @@ from ...report.rendering import data_uri, render
 from ...views.close_ups import CLOSE_UP, tiles
 from ..comparison import Comparison
 from ..detect.hints import in_words
-from ..findings import SOURCE, Finding, FlaggedImage
+from ..findings import SOURCE, Finding, FlaggedImage, four_groups
 from ..intervene.pixel_tests import RELIED_ON
 from ..quality.groups import group_table
 from ..repair.repairer import why_not_repairable
 from ..result import AuditResult
 from ..scan import ScanResult
 from ..storage.audit_file import without_file_names
-from ..suspects import BACKGROUND, LOOK, MARK, Suspect, by_priority
+from ..suspects import ATTRIBUTE, BACKGROUND, LOOK, MARK, Suspect, by_priority
 from . import coverage, tables
 from .figures import CAPTIONS
 from .image_lists import image_lists
@@ -77,7 +77,7 @@ def audit_page(
     cards = _cards(result, findings, pictures)
     mistakes = _distinct_mistakes(result)
 
-    lists = {f"finding-{number}": each.images for number, each in enumerate(findings) if each.suspect is None}
+    lists = {f"finding-{number}": each.images for number, each in enumerate(findings) if each.images}
     lists |= {f"mistake-{number}": _flagged(images) for number, images in mistakes.items()}
     lists["mistakes"] = _flagged(np.flatnonzero(scan.predicted != scan.labels))
     paths = PagePaths(Path() if audit_file is None else Path(audit_file).parent, result.files)
@@ -111,9 +111,7 @@ def audit_page(
         shares=tables.share_table(scan, result.suspects),
         images=images,
         accuracy=is_right[images.held_out].groupby(images.label).agg(["mean", "size"]).to_dict("index"),
-        n_held_carriers=[
-            (each.carried(scan) & scan.held & (scan.labels == each.label)).sum() for each in result.suspects
-        ],
+        four_groups=[four_groups(scan, suspect) for suspect in result.suspects],
         groups=groups[groups.high.fillna(1).rank(method="first") <= MAX_GROUP_ROWS].reset_index(),
         mistakes=tables.mistake_table(scan, result.mistakes).loc[list(mistakes)],
         mistake_pictures={number: _close_ups(result.mistakes[number].gallery, mistake_tiles) for number in mistakes},
@@ -145,12 +143,15 @@ def _card(result: AuditResult, number: int, row: pd.Series, gallery: Gallery, si
     pictures_with = _close_ups(gallery, size)
     pictures_without = []
     if not scan.detector(suspect.concept).are_local:
-        # The most extreme images may be outliers, so random ones are shown on both sides.
         carried = suspect.carried(scan)
         in_class = scan.labels == suspect.label
-        lacking = ~carried & ~in_class if suspect.kind == BACKGROUND else ~carried
-        pictures_with = _random_thumbnails(scan, carried & in_class, size) or pictures_with
-        pictures_without = _random_thumbnails(scan, lacking, size)
+        if suspect.kind == ATTRIBUTE:
+            pictures_with = _clearest_thumbnails(scan, suspect, 1, size)
+            pictures_without = _clearest_thumbnails(scan, suspect, -1, size)
+        else:  # The most extreme images may be outliers, so random ones are shown on both sides.
+            lacking = ~carried & ~in_class if suspect.kind == BACKGROUND else ~carried
+            pictures_with = _random_thumbnails(scan, carried & in_class, size) or pictures_with
+            pictures_without = _random_thumbnails(scan, lacking, size)
     hints = [] if suspect.kind in (MARK, LOOK) else in_words(suspect.hints)
     if pd.notna(row.part_of):
         hints.append(f"may be a part of suspect {row.part_of}")
@@ -231,6 +232,15 @@ def _close_ups(gallery: Gallery, size: Tiles) -> list[str]:
 def _random_thumbnails(scan: ScanResult, among: np.ndarray, size: Tiles) -> list[str]:
     images = np.random.default_rng(0).permutation(np.flatnonzero(among))[: size.number]
     return _thumbnails(scan, images, min(size.side, THUMBNAIL_SIZE))
+
+
+def _clearest_thumbnails(scan: ScanResult, suspect: Suspect, sign: int, size: Tiles) -> list[str]:
+    """The images that have most of it, or least. Its class and the others alternate, so the class is not what shows."""
+    order = np.argsort(-sign * scan.strengths[:, suspect.concept], kind="stable")
+    order = order[suspect.carried(scan)[order] == (sign > 0)]
+    in_class = scan.labels[order] == suspect.label
+    places = np.where(in_class, in_class.cumsum(), (~in_class).cumsum() + 0.5)
+    return _thumbnails(scan, order[np.argsort(places)][: size.number], min(size.side, THUMBNAIL_SIZE))
 
 
 def _thumbnails(scan: ScanResult, images: Iterable[int], side: int) -> list[str]:

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ..detect.hints import HINT_THRESHOLDS, first_in_its_place
-from ..findings import UNTESTED, Finding
+from ..findings import UNTESTED, Finding, four_groups
 from ..quality.mistakes import Mistake
 from ..scan import ScanResult
-from ..suspects import Suspect, ranks_in_class
+from ..suspects import Association, Suspect, ranks_in_class
 
 EFFECTS = [f"{edit}{end}" for edit in ("hide", "paste") for end in ("", "_low", "_high", "_images")]
 ACCURACIES = [f"accuracy_{name}" for name in ("with", "without", "before_hiding", "hidden", "before_pasting", "pasted")]
@@ -29,6 +29,7 @@ COLUMNS = [
     *EFFECTS,
 ]
 COLUMNS += [*ACCURACIES, "carriers", "layers", "model_labelled", "note", "kind", "about"]
+COLUMNS += ["accuracy_others_with", "accuracy_others_without", "confirmed", *Association._fields]
 
 
 def suspect_table(scan: ScanResult, suspects: list[Suspect], least_effect: float) -> pd.DataFrame:
@@ -46,6 +47,7 @@ def _row(scan: ScanResult, suspect: Suspect, least_effect: float) -> dict[str, A
     own = scan.labels == suspect.label
     test = suspect.test or UNTESTED
     is_right = scan.predicted == scan.labels
+    accuracy = four_groups(scan, suspect).accuracy
     row = {
         "class": scan.class_name(suspect.label),
         "layer": scan.detector(suspect.concept).layer,
@@ -55,8 +57,11 @@ def _row(scan: ScanResult, suspect: Suspect, least_effect: float) -> dict[str, A
         "share_elsewhere": carried[~own].mean(),
         "lead": _mean(carried[own & scan.held]) - _mean(carried[~own & scan.held]),
         "separation": suspect.separation,
-        "accuracy_with": _mean(is_right[own & carried & scan.held]),
-        "accuracy_without": _mean(is_right[own & ~carried & scan.held]),
+        "accuracy_with": accuracy[0, 0],
+        "accuracy_without": accuracy[0, 1],
+        "accuracy_others_without": accuracy[1, 0],
+        "accuracy_others_with": accuracy[1, 1],
+        "confirmed": suspect.is_confirmed,
         "carriers": int(carried.sum()),
         "layers": ", ".join(suspect.layers),
         "model_labelled": scan.galleries[suspect.concept].suggestion,
@@ -73,6 +78,8 @@ def _row(scan: ScanResult, suspect: Suspect, least_effect: float) -> dict[str, A
             row[f"{edit}_images"] = len(result.images)
             row[f"accuracy_before_{before}"] = is_right[result.images].mean()
             row[f"accuracy_{after}"] = np.mean(result.predicted == scan.labels[result.images])
+    if suspect.association:
+        row |= suspect.association._asdict()
     return row | suspect.hints
 
 

@@ -15,11 +15,13 @@ from ...storage.container import Arrays, Format, read_container, write_container
 from ...storage.model_check import AbsentModel, describe_model, matching_model
 from ...utils.torch_state import plain_torch
 from ..data.audited_images import AuditedImages
+from ..data.masks import GivenMasks
 from ..data.reader import ImageReader
 from ..detect.backgrounds import SubjectSegmenter
 from ..detect.sources import SourceDifference
 from ..intervene.donor_edits import MAX_PATCH_SIDE
 from ..intervene.edits import EditSources
+from ..quality.clusters import Clusters
 from ..quality.faults import Copy
 from ..result import AuditResult, AuditSettings
 from ..scan import ScanResult, TopImages
@@ -28,7 +30,7 @@ from .entries import Entry, Tensors, pack_pictures, prefixed, unpack_pictures
 from .moved import Folders, update_paths
 from .upgrade import upgrade_audit
 
-AUDIT = Format("trance-audit", 3, "a saved audit")
+AUDIT = Format("trance-audit", 4, "a saved audit")
 
 
 def write_audit(path: str | os.PathLike[str], result: AuditResult, with_pictures: bool = True) -> Path | None:
@@ -59,7 +61,9 @@ def write_audit(path: str | os.PathLike[str], result: AuditResult, with_pictures
         "split": data.split,
         "is_drawn": data.is_drawn,
         "groups": data.groups,
-        "sources": [[each.label, each.rivals, each.accuracy, each.measurements] for each in result.sources],
+        "sources": [
+            [each.label, each.rivals, each.accuracy, each.measurements, each.is_clear] for each in result.sources
+        ],
         "copies": [
             [copy.original, copy.image, copy.path if with_pictures else None, copy.label, copy.leaks]
             for copy in result.copies
@@ -67,6 +71,8 @@ def write_audit(path: str | os.PathLike[str], result: AuditResult, with_pictures
         "doubtful": result.doubtful,
         "left_out": result.left_out,
         "class_gaps": result.class_gaps,
+        "why_no_attributes": result.why_no_attributes,
+        "keep_together": result.clusters.column,
         "other_files": sorted(set(files).difference(data.paths)),
         "saved_in": str(Path(path).expanduser().absolute().parent),
     }
@@ -75,13 +81,19 @@ def write_audit(path: str | os.PathLike[str], result: AuditResult, with_pictures
     arrays |= {
         "labels": data.labels,
         "held": data.held,
+        "units": result.clusters.units,
+        "clusters": result.clusters.numbers,
+        "parts": result.clusters.parts,
         "predicted": scan.predicted,
+        "margins": scan.margins,
         "features": scan.features,
         "measurements": scan.measurements,
         "strengths": scan.strengths,
         "peaks": scan.peaks,
     }
     arrays |= prefixed("thumbnails/", pack_pictures(data.thumbnails if with_pictures else [b""] * len(data.labels)))
+    if scan.masks:
+        arrays |= {"masked": scan.masks.images, "masks": scan.masks.bits}
     if scan.subjects:
         arrays["subjects"] = np.append(scan.subjects.direction, scan.subjects.offset)
 
@@ -136,6 +148,7 @@ def read_audit(
         detectors=[entries.read_detectors(entry, own, model.device) for entry, own in parts("detectors")],
         last_layer=header["last_layer"],
         predicted=tensors["predicted"].numpy(),
+        margins=tensors["margins"].numpy(),
         features=tensors["features"].numpy(),
         measurements=tensors["measurements"].numpy(),
         strengths=tensors["strengths"].numpy(),
@@ -145,13 +158,15 @@ def read_audit(
     )
     for _, own in parts("detectors"):
         scan.top_images += map(TopImages, own["images"].numpy(), own["maps"].numpy())
+    if "masks" in tensors:
+        scan.masks = GivenMasks(data.sources, tensors["masked"].numpy(), tensors["masks"].numpy())
     if "subjects" in tensors:
         scan.subjects = SubjectSegmenter(tensors["subjects"][:-1].numpy(), float(tensors["subjects"][-1]))
 
     def picture(image: int) -> Image.Image:
         return cast(Image.Image, data.source(image).read(2 * MAX_PATCH_SIDE))  # A file is never a tensor.
 
-    edit_sources = EditSources(None if data.sources is None else picture, scan.subjects)
+    edit_sources = EditSources(None if data.sources is None else picture, scan.masks or scan.subjects)
     saved = header["settings"]
     return AuditResult(
         AuditSettings(saved["layers"], saved["n_concepts"], saved["seed"], saved["budget"], saved["least_effect"]),
@@ -164,6 +179,8 @@ def read_audit(
         doubtful=[(image, label) for image, label in header["doubtful"]],
         left_out=header["left_out"],
         class_gaps=header["class_gaps"],
+        why_no_attributes=header["why_no_attributes"],
+        clusters=Clusters(header["keep_together"], *(tensors[key].numpy() for key in ("units", "clusters", "parts"))),
         other_files=header["other_files"],
     )
 
@@ -200,6 +217,7 @@ def _remove_paths(header: Entry) -> None:
         "saved_in": "",
         "other_files": [],
         "paths": [None] * len(header["paths"]),
+        "why_no_attributes": header["why_no_attributes"].partition(". ")[0],  # An error may go on to name a file.
         "left_out": without_file_names(header["left_out"]),
     }
 

@@ -14,13 +14,14 @@ from ...reducers.base import under_prefix
 from ...storage.container import Arrays
 from ..data.audited_images import AuditedImages
 from ..detect.backgrounds import RimDetectors
+from ..detect.columns import ColumnDetector
 from ..detect.detectors import Detectors
 from ..detect.galleries import example_of
 from ..detect.mark_search import MarkDetector
 from ..intervene.edits import EDIT_KINDS, EditSources, ImageEdit, SavedEdit
 from ..intervene.pixel_tests import EditResult, PixelTest
 from ..quality.mistakes import Counts, Mistake
-from ..suspects import Suspect
+from ..suspects import Association, Suspect
 
 Entry = dict[str, Any]  # a part of the header
 Tensors = dict[str, Tensor]
@@ -48,6 +49,8 @@ def write_detectors(detectors: Detectors) -> tuple[Entry, Arrays]:
     arrays: Arrays = {"vectors": detectors.vectors, "offsets": detectors.offsets}
     if isinstance(detectors, RimDetectors):
         entry["kind"] = "rim"
+    if isinstance(detectors, ColumnDetector):
+        entry |= {"kind": "column", "column": detectors.column, "groups": detectors.groups}
     if isinstance(detectors, MarkDetector):
         entry |= {"kind": "mark", "early_layers": detectors.early_layers, "cells": detectors.n_cells}
         arrays |= {"mean": detectors.mean, "scale": detectors.scale}
@@ -58,6 +61,8 @@ def write_detectors(detectors: Detectors) -> tuple[Entry, Arrays]:
 
 def read_detectors(entry: Entry, tensors: Tensors, device: torch.device) -> Detectors:
     common = entry["layer"], tensors["vectors"].to(device), tensors["offsets"].to(device), entry["are_local"]
+    if entry["kind"] == "column":
+        return ColumnDetector.of(entry["column"], entry["groups"])
     if entry["kind"] == "mark":
         mean = tensors["mean"].to(device)
         scale = tensors["scale"].to(device)
@@ -123,6 +128,7 @@ def write_suspect(suspect: Suspect, with_pictures: bool) -> tuple[Entry, Arrays]
         "kind": suspect.kind,
         "name": suspect.name,
         "about": suspect.about,
+        "association": suspect.association,  # the correlation, its p-value and the loss of accuracy
         "test": None,
     }
     entry["edit"], arrays = _write_edit(suspect.edit, with_pictures)
@@ -153,6 +159,7 @@ def read_suspect(entry: Entry, tensors: Tensors, sources: EditSources) -> Suspec
         about=entry["about"],
         edit=entry["edit"] and _read_edit(entry["edit"], under_prefix("edit/", tensors), sources),
         outlines=outlines,
+        association=entry["association"] and Association(*entry["association"]),
     )
 
 

@@ -7,7 +7,7 @@ import torch
 
 from ...storage.container import Contents
 from ...storage.upgrade import upgrade_model
-from ..report.coverage import MAX_LOST_SHARE
+from ..report.coverage import EARLIER_RELEASE, MAX_LOST_SHARE
 
 MIN_SAME_PIXELS_FOR_MARK = 0.6  # Version 1 had no kinds of suspect. This was its sign of a mark.
 
@@ -19,6 +19,8 @@ def upgrade_audit(contents: Contents) -> None:
         _from_version_1(header, tensors)
     if version < 3:
         _from_version_2(header, tensors)
+    if version < 4:
+        _from_version_3(header, tensors)
     upgrade_model(header)
 
 
@@ -63,6 +65,17 @@ def _from_version_2(header: dict[str, Any], tensors: dict[str, torch.Tensor]) ->
         if f"{prefix}hide/regions" in tensors:
             tensors[f"{prefix}outlined"] = tensors[f"{prefix}hide/images"]
             tensors[f"{prefix}outlines"] = tensors[f"{prefix}hide/regions"]
+
+
+def _from_version_3(header: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
+    header |= {"why_no_attributes": EARLIER_RELEASE, "keep_together": ""}
+    tensors["margins"] = torch.where(tensors["predicted"] == tensors["labels"], 1.0, -1.0)  # Only the sign is known.
+    for key in "units", "clusters", "parts":
+        tensors[key] = torch.zeros(0, dtype=torch.int64)
+    for suspect in header["suspects"]:
+        suspect["association"] = None
+        if suspect["kind"] == "appearance":
+            suspect["kind"] = "attribute"
 
 
 def _class_gaps_in(left_out: list[str], labels: np.ndarray) -> list[str]:

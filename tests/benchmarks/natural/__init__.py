@@ -1,0 +1,1 @@
+"""The audit on Waterbirds, CelebA and dermoscopy, whose shortcuts nobody planted."""

@@ -1,0 +1,91 @@
+"""The one test that every suspect gets, whatever proposed it: does the model do worse on images that break its pattern?
+
+An image *follows* a suspect's pattern if it is of the suspect's class and has it, or of another class and lacks it.
+The other images *break* the pattern. An image's *margin* is the lead of its true class's logit over the next.
+"""
+
+import numpy as np
+
+from ..intervene.real_groups import FourGroups
+from ..scan import ScanResult
+from ..suspects import COLUMN, FALSE_DISCOVERY_RATE, LOOK, MARK, MIN_PREVALENCE_GAP, Association, Suspect
+from .plain_suspects import RELATED_CORRELATION
+from .statistics import correlations_within_classes, unit_columns, within_classes
+
+MIN_MEASURED_IMAGES = 10  # in a group, for its accuracy to count. With ten, it is known to about 25 points.
+
+
+def confirm(scan: ScanResult, suspects: list[Suspect]) -> np.ndarray:
+    """Give each suspect its `association`, from held-out images. Returns those that no confirmed suspect explains.
+
+    One fact is confirmed once. A suspect that is related to a stronger one has no loss of its own, and the loss of
+    any other leaves out the images that break the stronger one's pattern.
+    """
+    from scipy.stats import false_discovery_control
+
+    unexplained = scan.held.copy()
+    if not suspects:
+        return unexplained
+    correlations, p_values = np.transpose([_correlation_with_margin(scan, suspect) for suspect in suspects])
+    for suspect, correlation, p_value in zip(suspects, correlations, false_discovery_control(p_values), strict=True):
+        suspect.association = Association(float(correlation), float(p_value), 0.0)
+
+    def precedence(suspect: Suspect) -> tuple[bool, bool, float]:
+        """What can be seen or is known comes before what was inferred."""
+        return suspect.kind not in (MARK, LOOK), suspect.kind != COLUMN, -suspect.importance(scan)
+
+    confirmed: list[int] = []
+    for suspect in sorted(suspects, key=precedence):
+        related = correlations_within_classes(scan.strengths[:, [suspect.concept, *confirmed]], scan.labels)
+        is_new = np.abs(related).max(initial=0) < RELATED_CORRELATION
+        if suspect.association and is_new and suspect.prevalence_gap(scan) >= MIN_PREVALENCE_GAP:
+            suspect.association = suspect.association._replace(loss=_accuracy_loss(scan, suspect, unexplained))
+        if suspect.is_confirmed:
+            confirmed.append(suspect.concept)
+            unexplained &= suspect.follows_pattern(scan)
+    return unexplained
+
+
+def _correlation_with_margin(scan: ScanResult, suspect: Suspect) -> tuple[float, float]:
+    """Spearman's correlation within classes, and its two-sided p-value. It is positive if the pattern helps the model.
+
+    The suspect's class counts as much as all the others together (Stouffer's method).
+    """
+    from scipy.stats import norm, rankdata
+
+    correlations = []
+    z_scores = []
+    for is_own, sign in (True, 1), (False, -1):
+        images = scan.held & ((scan.labels == suspect.label) == is_own)
+        labels = scan.labels[images]
+        ranks = rankdata(np.stack([sign * scan.strengths[images, suspect.concept], scan.margins[images]], 1), axis=0)
+        strengths, margins = unit_columns(within_classes(ranks, labels)).T
+        if strengths.any() and margins.any():
+            correlations.append(strengths @ margins)
+            z_scores.append(correlations[-1] * np.sqrt(len(labels) - len(np.unique(labels))))
+    if not z_scores:
+        return 0.0, 1.0
+    return float(np.mean(correlations)), float(2 * norm.sf(abs(sum(z_scores)) / np.sqrt(len(z_scores))))
+
+
+def _accuracy_loss(scan: ScanResult, suspect: Suspect, among: np.ndarray) -> float:
+    """How much accuracy breaking the pattern costs, in the class or outside it, whichever is more.
+
+    Held-out images share the bias, so one side may have too few that break it. If the other side surely makes more
+    mistakes there, its odds ratio is applied to this one, as a logistic regression would.
+    """
+    from scipy.stats import fisher_exact
+
+    is_right = scan.predicted == scan.labels
+    groups = FourGroups.of((scan.labels == suspect.label)[among], suspect.carried(scan)[among], is_right[among])
+    wrong = groups.total - groups.right
+    is_measured = groups.total.min(1) >= MIN_MEASURED_IMAGES
+    losses = [0.0, *(groups.accuracy[is_measured, 0] - groups.accuracy[is_measured, 1])]
+    measured, other = np.argsort(~is_measured)
+    if is_measured.sum() == 1 and groups.total[other, 0] >= MIN_MEASURED_IMAGES:
+        counts = [groups.right[measured], wrong[measured]]
+        if fisher_exact(counts, alternative="greater").pvalue < FALSE_DISCOVERY_RATE:
+            odds = (wrong + 0.5) / (groups.right + 0.5)  # Haldane's correction
+            estimated_odds = odds[other, 0] * odds[measured, 1] / odds[measured, 0]
+            losses.append(groups.accuracy[other, 0] - 1 / (1 + estimated_odds))
+    return float(max(losses))
