@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from timing import timed, within
 from torch import nn
-from torchvision.transforms import ToTensor
+from torchvision.transforms import Compose, Resize, ToTensor
 
 import trance_lib as tl
 
@@ -32,7 +32,7 @@ def task(n_classes):
     decide.weight.data = 20 * torch.from_numpy(patterns).permute(0, 3, 1, 2).flatten(1).float()
     decide.bias.data = -decide.weight.data.square().sum(1) / 40
     network = nn.Sequential(nn.AvgPool2d(4), nn.AvgPool2d(2), nn.Flatten(), decide)
-    return tl.load_model(network, transform=ToTensor()), images
+    return tl.load_model(network, transform=Compose([Resize((SIDE, SIDE)), ToTensor()])), images
 
 
 def seconds_for(n_classes):
