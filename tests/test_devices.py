@@ -28,6 +28,17 @@ pytestmark = [
 ]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def small_dinov2():
+    from transformers import Dinov2Config, Dinov2Model
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 168}
+    network = toys.fill(Dinov2Model(Dinov2Config(**sizes, attn_implementation="eager"))).eval()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backgrounds, "_network", network.to)
+        yield
+
+
 def assert_close(on_cpu, on_gpu, tolerance=TOLERANCE):
     np.testing.assert_allclose(on_gpu, on_cpu, atol=tolerance * np.abs(on_cpu).max())
 
@@ -110,12 +121,22 @@ def test_a_repair(audits, method, options):
     assert_close(on_cpu.table.after.dropna(), on_gpu.table.after.dropna(), 0.1)
 
 
-def test_dinov2s_pass(monkeypatch):
-    from transformers import Dinov2Config, Dinov2Model
+def test_balancing():
+    """Some green pictures have the mark and some red ones lack it, so there are four groups to balance."""
+    red = shortcuts.pictures(0, 100, marked=80)
+    green = shortcuts.pictures(1, 100, marked=20)
+    images = [(each, "red") for each in red] + [(each, "green") for each in green]
+    repairs = []
+    for device in DEVICES:
+        model = tl.load_model(
+            shortcuts.network(classes=2), transform=ToTensor(), class_names=["red", "green"], device=device
+        )
+        audit = tl.Audit(model, n_concepts=4, budget=0).fit(images)
+        repairs.append(audit.repair(audit.suspects.query("kind == 'mark'").index[0], "balance"))
+    assert_close(repairs[0].table.after.dropna(), repairs[1].table.after.dropna(), 0.1)
 
-    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 168}
-    network = Dinov2Model(Dinov2Config(**sizes, attn_implementation="eager")).eval()
-    monkeypatch.setattr(backgrounds, "_network", lambda device: network.to(device))
+
+def test_dinov2s_pass():
     inputs = [np.asarray(picture.resize((168, 168))) for picture in toys.tiles(20)]
     for on_cpu, on_gpu in zip(*(backgrounds.encode(inputs, torch.device(device)) for device in DEVICES)):
         assert_close(on_cpu, on_gpu)
