@@ -1,10 +1,11 @@
 """Audits and repairs of data in which nothing was planted. Writes results/audit-real, and a page for each set.
 
     python scripts/audit_sets.py xrays pacs bar --data DIR --pages DIR
-    python scripts/audit_sets.py clean --data DIR --pages DIR
+    python scripts/audit_sets.py clean --data DIR --flowers DIR --pages DIR
 
 For the first, DIR holds xrays/{train,val,external}/CLASS, pacs/STYLE/{dog,horse} and bar/{train,test}/CLASS. For the
-second it holds a folder for each of five or more ImageNet classes. The pages show the images, so they are kept apart.
+second it holds a folder for each of five or more ImageNet classes, and --flowers has one for each flower. The pages show
+the images, so they are kept apart.
 """
 
 import argparse
@@ -19,10 +20,14 @@ import torch
 
 import trance_lib as tl
 from tests.benchmarks.planted.biased_task import at_size, fine_tune
-from trance_lib.models import Classes, SplitModel, extract
+from trance_lib.models import Classes, SplitModel, extract, train_head
 
 RESULTS = Path(__file__).resolve().parents[1] / "results" / "audit-real"
-NETWORK, SIZE, CLEAN_SEEDS = "resnet18.a1_in1k", 112, range(100, 120)
+NETWORK = "resnet18.a1_in1k"
+SIZE = 112
+IMAGENET_SEEDS = range(200, 216)
+FLOWER_SEEDS = range(216, 220)
+SHORTCUT_KINDS = ["mark", "look", "source", "background", "attribute"]
 
 Labelled = list[tuple[Path, str]]
 
@@ -105,21 +110,37 @@ def real_set(name: str, data: Path, pages: Path) -> None:
     (RESULTS / f"{name}.json").write_text(json.dumps(result, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def clean(data: Path, pages: Path) -> None:
-    """Two to five classes of 45 images, under the pretrained network. Only the first set has a budget for proofs."""
-    folders, start, rows = sorted(each for each in data.iterdir() if each.is_dir()), pretrained(), []
-    for seed in CLEAN_SEEDS:
-        generator = np.random.default_rng(seed)
-        chosen = [folders[i] for i in generator.choice(len(folders), 2 + seed % 4, replace=False)]
-        classes = [drawn(folder, 0, None) for folder in chosen]
-        classes = [[own[i] for i in generator.permutation(len(own))[:45]] for own in classes]
-        training, held = ([image for own in classes for image in own[part]] for part in (slice(33), slice(33, None)))
-        names = [folder.name for folder in chosen]
-        model = tl.load_model(start.network, transform=start.preprocess, class_names=Classes.imagenet().wordnet_ids)
-        audit = tl.Audit(model, n_concepts=24, seed=seed, budget=0 if rows else None).fit(training, held)
-        if not rows:
-            (pages / "clean.html").write_text(audit.page(), encoding="utf-8")
-        alarms = audit.findings.query("kind in ['mark', 'look', 'source']")
+def clean_set(data: Path, seed: int, count: int | None) -> tuple[Labelled, Labelled, list[str]]:
+    """Two to five of the classes, with `count` images of each. Three in ten are held out."""
+    folders = sorted(each for each in data.iterdir() if each.is_dir())
+    generator = np.random.default_rng(seed)
+    chosen = [folders[i] for i in generator.choice(len(folders), 2 + seed % 4, replace=False)]
+    training, held = [], []
+    for folder in chosen:
+        images = drawn(folder, 0, None)
+        images = [images[i] for i in generator.permutation(len(images))[:count]]
+        n_held = round(0.3 * len(images))
+        training += images[n_held:]
+        held += images[:n_held]
+    return training, held, [folder.name for folder in chosen]
+
+
+def clean(data: Path, flowers: Path, pages: Path) -> None:
+    """ImageNet classes under the pretrained network, and flowers under a new head. No test on pixels is made."""
+    start = pretrained()
+    rows = []
+    for seed in *IMAGENET_SEEDS, *FLOWER_SEEDS:
+        if seed in FLOWER_SEEDS:
+            training, held, names = clean_set(flowers, seed, None)
+            model = train_head(start, training, [names.index(name) for _, name in training], names)
+        else:
+            training, held, names = clean_set(data, seed, 45)
+            model = tl.load_model(start.network, transform=start.preprocess, class_names=Classes.imagenet().wordnet_ids)
+        with warnings.catch_warnings(action="ignore"):
+            audit = tl.Audit(model, n_concepts=24, seed=seed, budget=0).fit(training, held)
+        alarms = audit.findings[audit.findings.kind.isin(SHORTCUT_KINDS)]
+        if len(alarms):
+            (pages / f"clean-{seed}.html").write_text(audit.page(), encoding="utf-8")
         rows.append({"seed": seed, "classes": " ".join(names), "alarms": len(alarms), "text": " ".join(alarms.text)})
         pd.DataFrame(rows).to_csv(RESULTS / "clean.csv", index=False)
 
@@ -128,9 +149,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sets", nargs="+", choices=["xrays", "pacs", "bar", "clean"])
     parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--flowers", type=Path)
     parser.add_argument("--pages", type=Path, required=True)
     options = parser.parse_args()
     for folder in RESULTS, options.pages:
         folder.mkdir(parents=True, exist_ok=True)
     for each in options.sets:
-        clean(options.data, options.pages) if each == "clean" else real_set(each, options.data, options.pages)
+        if each == "clean":
+            clean(options.data, options.flowers, options.pages)
+        else:
+            real_set(each, options.data, options.pages)

@@ -26,3 +26,12 @@ def test_a_saved_audit_opens_with_the_values_that_it_was_saved_with(file, paste,
     assert (row.paste, row.paste_low, row.hide) == pytest.approx((paste, paste_low, hide), abs=1e-6)
     assert audit.groups.images.sum() == 80
     assert list(audit.findings.kind) == ["mark"]
+
+
+def test_a_saved_audit_of_version_4_keeps_its_column_clusters_and_masks():
+    audit = tl.Audit.load(FORMATS / "v4.audit", two_class_model())
+    column = audit.suspects.set_index("name").loc["site"]
+    assert (column.kind, column.about, column.carriers) == ("group", "“north”", 24)
+    assert audit.suspects.correlation[0] == pytest.approx(0.071429, abs=1e-6)
+    assert audit.result.clusters.numbers.max() == 29
+    assert audit.result.scan.masks.images.tolist() == [0, 1]

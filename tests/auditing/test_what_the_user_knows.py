@@ -11,6 +11,7 @@ import trance_lib as tl
 from trance_lib.auditing.data.masks import GivenMasks, find_masks
 from trance_lib.auditing.detect import backgrounds
 from trance_lib.auditing.intervene.edits import UserEdit
+from trance_lib.cli import main
 
 SOUND = shortcuts.split(shortcuts.network(reliance=0))
 pytestmark = pytest.mark.filterwarnings("ignore:Left out", "ignore:This audit is incomplete")
@@ -132,3 +133,22 @@ def test_the_control_of_a_grey_picture_stays_grey_and_is_as_large_as_the_edit():
     assert np.ptp(np.asarray(pair.control), axis=2).max() == 0
     assert np.sqrt(np.square(change).mean()) == pytest.approx(10, abs=1)
     assert abs(change.mean()) < 1
+
+
+def test_the_command_writes_the_clean_split_and_takes_a_folder_of_examples(visits, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    visits.to_csv("visits.csv", index=False)
+    (tmp_path / "squares").mkdir()
+    for i, picture in enumerate(shortcuts.pictures(0, 4, 4, seed=3) + shortcuts.pictures(1, 4, 4, seed=3)):
+        picture.save(f"squares/{i}.png")
+    (tmp_path / "own.py").write_text(
+        "import shortcuts\ndef build():\n    return shortcuts.split(shortcuts.network())\n"
+    )
+    command = "audit visits.csv --model own.py:build --concepts 2 --budget 0 --no-suggest-names --keep-together patient"
+    assert main([*command.split(), "--clean-split", "visits.csv"]) != 0
+    assert "would replace the input" in capsys.readouterr().err
+    assert main([*command.split(), "--clean-split", "clean.csv", "--concept", "square", "squares"]) == 0
+    assert "Your concept “square” is suspect" in capsys.readouterr().out
+    audit = tl.Audit.load("audit.audit", with_model=False)
+    pd.testing.assert_frame_equal(pd.read_csv("clean.csv"), audit.clean_split(), check_dtype=False)
+    assert audit.carriers("square").empty
