@@ -25,8 +25,8 @@ from trance_lib.models import Classes, SplitModel, extract, train_head
 RESULTS = Path(__file__).resolve().parents[1] / "results" / "audit-real"
 NETWORK = "resnet18.a1_in1k"
 SIZE = 112
-IMAGENET_SEEDS = range(200, 216)
-FLOWER_SEEDS = range(216, 220)
+IMAGENET_SEEDS = range(300, 316)
+FLOWER_SEEDS = range(316, 320)
 SHORTCUT_KINDS = ["mark", "look", "source", "background", "attribute"]
 
 Labelled = list[tuple[Path, str]]
@@ -129,7 +129,7 @@ def clean(data: Path, flowers: Path, pages: Path) -> None:
     """ImageNet classes under the pretrained network, and flowers under a new head. No test on pixels is made."""
     start = pretrained()
     rows = []
-    for seed in *IMAGENET_SEEDS, *FLOWER_SEEDS:
+    for seed in *FLOWER_SEEDS, *IMAGENET_SEEDS:
         if seed in FLOWER_SEEDS:
             training, held, names = clean_set(flowers, seed, None)
             model = train_head(start, training, [names.index(name) for _, name in training], names)

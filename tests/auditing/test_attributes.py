@@ -100,7 +100,7 @@ def test_the_attribute_is_one_finding_and_is_called_an_association(biased, sets)
     row = biased.suspects.loc[finding.suspect]
     assert (row.accuracy_without, row.accuracy_others_with) == (truth["red", "land"], truth["green", "water"])
     assert biased.mistakes.confirmed[0]
-    assert "with no proof by an edit" in biased.page()
+    assert "an association, and no proof" in biased.page()
 
 
 def test_a_model_that_ignores_it_has_no_such_finding_and_is_told_that_none_was_sought(sets):

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from .data.labelled import first_few
 from .detect.confirmation import MIN_MEASURED_IMAGES
@@ -73,10 +72,7 @@ def shortcut_findings(
             evidence = _evidence(scan, suspect, test, least_effect)
             advice = _advice(scan, suspect, kind, verdict)
             findings.append(Finding(kind, suspect.label, number, description, severity, (), evidence, advice))
-    for source in sources:
-        if source.is_clear or source.accuracy >= _balanced_accuracy(scan, [source.label, *source.rivals]):
-            findings.append(_source_finding(scan, source))
-    return findings
+    return findings + [_source_finding(scan, source) for source in sources if source.is_clear]
 
 
 def four_groups(scan: ScanResult, suspect: Suspect) -> FourGroups:
@@ -203,28 +199,19 @@ def _advice(scan: ScanResult, suspect: Suspect, kind: str, verdict: str) -> str:
     return "Correct the images if you can, and check each new checkpoint."
 
 
-def _balanced_accuracy(scan: ScanResult, classes: list[int]) -> float:
-    """The model's, on held-out images. It is NaN if a class has none."""
-    is_right = pd.Series((scan.predicted == scan.labels)[scan.held])
-    return float(is_right.groupby(scan.labels[scan.held]).mean().reindex(classes).mean(skipna=False))
-
-
 def _source_finding(scan: ScanResult, source: SourceDifference) -> Finding:
     rivals = first_few([f"“{scan.class_name(label)}”" for label in source.rivals], 3)
-    certainty = "seem to" if source.is_clear else "may"
-    consequence = "The model need not look at what they show, so its accuracy here says little."
-    if not source.is_clear:
-        consequence = "The model does no better than that, so it may have learned no more."
     return Finding(
         SOURCE,
         source.label,
         None,
-        f"The images of “{scan.class_name(source.label)}” {certainty} come from another source than those of {rivals}.",
-        SOURCE_SEVERITY if source.is_clear else BACKGROUND_SEVERITY,
+        f"The images of “{scan.class_name(source.label)}” seem to come from another source than those of {rivals}.",
+        SOURCE_SEVERITY,
         tuple(map(FlaggedImage, np.flatnonzero(scan.labels == source.label).tolist())),
         evidence=(
             f"Plain measurements of the pixels, above all {source.measurements}, tell them apart "
-            f"{np.floor(100 * source.accuracy):.0f}% of the time. {consequence}"
+            f"{np.floor(100 * source.accuracy):.0f}% of the time. The model need not look at what they show, so its "
+            "accuracy here says little."
         ),
         advice="No repair mends this: collect all the classes from one source.",
     )

@@ -59,10 +59,15 @@ class FourGroups(NamedTuple):
         return NOT_RELIED_ON if all(loss.high < MIN_ACCURACY_LOSS for loss in self.losses) else INCONCLUSIVE
 
     def in_words(self, class_name: str) -> str:
-        def cell(row: int, column: int) -> str:
-            return f"{self.right[row, column]} of {self.total[row, column]}"
+        """Of held-out images."""
+
+        def side(row: int, usual: str, unusual: str) -> str:
+            first = f"{self.right[row, 0]} of the {self.total[row, 0]} that {usual} it"
+            if not self.total[row, 1]:
+                return f"{first}, and there are none that {unusual} it"
+            return f"{first}, and {self.right[row, 1]} of the {self.total[row, 1]} that {unusual} it"
 
         return (
-            f"Of held-out images of “{class_name}”, the model is right on {cell(0, 0)} with it and {cell(0, 1)} "
-            f"without. Of the others, it is right on {cell(1, 0)} without it and {cell(1, 1)} with."
+            f"Among held-out images of “{class_name}”, the model is right on {side(0, 'have', 'lack')}. "
+            f"Among the others, it is right on {side(1, 'lack', 'have')}."
         )

@@ -36,6 +36,7 @@ class Balancing:
         scan = result.scan
         self._result = result
         self._presence = np.stack([suspect.carried(scan) for suspect in suspects], axis=1)
+        self._breaks_pattern = ~np.all([suspect.follows_pattern(scan) for suspect in suspects], axis=0)
         self._is_sure = surely_grouped(scan, suspects)
         self._cells = cells_of(scan.labels, self._presence)
         order = stratified_order(self._cells, result.settings.seed)  # The rare groups are taken whole.
@@ -68,8 +69,9 @@ class Balancing:
         head.copy_into(layer)
         is_right = head.predict(validation) == scan.labels[self._validation]
         cells = self._cells[self._validation]
-        measured = np.flatnonzero(np.bincount(cells) >= MIN_GROUP_SIZE)
-        return float(min((is_right[cells == cell].mean() for cell in measured), default=0))
+        groups = [cells == cell for cell in np.flatnonzero(np.bincount(cells) >= MIN_GROUP_SIZE)]
+        groups.append(self._breaks_pattern[self._validation])  # However few they are, they are what the repair is for.
+        return float(min(is_right[group].sum() / max(group.sum(), 1) for group in groups))
 
 
 def cells_of(labels: np.ndarray, presence: np.ndarray) -> np.ndarray:

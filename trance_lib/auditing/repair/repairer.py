@@ -17,7 +17,7 @@ from ..findings import four_groups
 from ..intervene.budget import SHORT_TEST_IMAGES
 from ..intervene.edit_making import NoEdit, edit_of, has_no_edit, is_judged_on_real_images
 from ..intervene.evaluation import Classifier
-from ..intervene.pixel_tests import MAX_EDITED_IMAGES, NOT_RELIED_ON, RELIED_ON, EditResult, PixelTest
+from ..intervene.pixel_tests import MAX_EDITED_IMAGES, NOT_RELIED_ON, NOT_TESTED, RELIED_ON, EditResult, PixelTest
 from ..intervene.proof import images_to_edit, run_pixel_test, with_audited_success_rates
 from ..quality.groups import accuracy_by_group
 from ..quality.plausibility import require_class_order
@@ -167,12 +167,13 @@ class Repairer:
         if self._has_audited_features(network):
             return own
         other, other_accuracy = balancing.on_features_of(network)
-        kept = "start's" if other_accuracy > own_accuracy else "audited network's"
+        # A tie goes to the start, since the audited network may have learned the few exceptions by heart.
+        kept = "start's" if other_accuracy >= own_accuracy else "audited network's"
         self._steps.append(
             f"The worst held-out group had {own_accuracy:.0%} on the audited network's features, and "
             f"{other_accuracy:.0%} on the start's. The {kept} were kept, so the figures here may be a little high."
         )
-        return other if other_accuracy > own_accuracy else own
+        return other if other_accuracy >= own_accuracy else own
 
     def _has_audited_features(self, module: nn.Module) -> bool:
         """Whether it differs from the audited network in the last layer only."""
@@ -378,6 +379,8 @@ class Repairer:
             sentence = f"Suspect {number} is judged on real images. {groups.in_words(scan.class_name(suspect.label))}"
             if groups.verdict == RELIED_ON:
                 return f"{sentence} So the model still does worse where the pattern breaks.", True
+            if groups.verdict == NOT_TESTED:
+                return f"{sentence} Too few of them break the pattern to tell: hold out more that do.", True
             return sentence, False
         untested = f"Whether the model still relies on suspect {number} could not be tested."
         if self._why_no_images:

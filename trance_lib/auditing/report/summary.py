@@ -36,9 +36,7 @@ def answer(result: AuditResult) -> list[str]:
         sentences.append(f"The model relies on {counted(n_proved, 'shortcut')}, as edits of held-out images proved.")
     if n_associated:
         things = counted(n_associated, "attribute")
-        sentences.append(
-            f"The model does worse on images that break the pattern of {things}, with no proof by an edit."
-        )
+        sentences.append(f"The model's mistakes follow {things} of the images. That is an association, and no proof.")
     if n_open:
         sentences.append(f"The images have {counted(n_open, 'shortcut')} on which the model may or may not rely.")
     if n_ignored:
