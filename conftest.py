@@ -17,7 +17,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     scratch = tempfile.TemporaryDirectory()
     config.add_cleanup(scratch.cleanup)
-    os.environ.update(TRANCE_OUT=scratch.name, TRANCE_QUIET="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
+    os.environ.update(TRANCE_OUT=scratch.name, TRANCE_STRICT="1", TRANCE_QUIET="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
     os.environ["TRANCE_STORE_EXPECTED"] = "1" if config.option.store_expected else ""
 
 

@@ -24,7 +24,7 @@ WRITTEN_BY = {
 }
 OPENING = """# The papers' figures and tables
 
-As `make figures` gives them, with ResNet-18 on the bundled monuments, under TraNCE's numbers. In a table, `printed_…`
+As `make figures` gives them, with ResNet-18 on the bundled daisies, under TraNCE's numbers. In a table, `printed_…`
 columns are the papers' and the rest are ours.
 
 The printed Tables 2, 3 and 4 and FACE's table need labelled classes, so `make ledger` fills them from the studies of

@@ -20,7 +20,6 @@ def refresh(path: Path) -> None:
     client = NotebookClient(notebook, resources=resources, record_timing=False, store_widget_state=False)
     client.widget_registry, client.coalesce_streams = {}, True  # see trance_lib/batch/execution.py
     client.execute()
-    notebook.metadata.language_info = {"name": "python"}
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
             if output.output_type == "error" or output.get("name") == "stderr":
@@ -33,7 +32,7 @@ def refresh(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    os.environ.update(TRANCE_STORE_EXPECTED="1", TRANCE_QUIET="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
+    os.environ.update(TRANCE_STORE_EXPECTED="1", TRANCE_STRICT="1", TRANCE_QUIET="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
     for prefix in sys.argv[1:] or ["[0-9]"]:
         for path in sorted(NOTEBOOKS.glob(f"{prefix}*.ipynb")):
             start = time.perf_counter()

@@ -18,7 +18,7 @@ def test_make_lab_and_binder_read_the_same_settings():
 
 
 @needs_chromium
-def test_a_saved_widget_reopens_as_a_hint_and_a_link_opens_at_its_section(tmp_path):
+def test_a_saved_widget_reopens_as_a_hint_a_link_opens_at_its_section_and_reading_changes_nothing(tmp_path):
     from playwright.sync_api import expect, sync_playwright
 
     shutil.copytree(ROOT / "docs", tmp_path / "docs")
@@ -45,3 +45,14 @@ def test_a_saved_widget_reopens_as_a_hint_and_a_link_opens_at_its_section(tmp_pa
 
         page.get_by_role("link", name="the section").locator("visible=true").click()
         expect(page.locator(".jp-MarkdownViewer h2", has_text=LINK.partition("#")[2])).to_be_in_viewport()
+
+        # A stored notebook, as another release of Python left it, closes without a question.
+        stored = nbformat.read(ROOT / "notebooks" / "00_start_here.ipynb", 4)
+        stored.metadata.language_info.version = "3.0.0"
+        nbformat.write(stored, tmp_path / "c.ipynb")
+        page.goto(address.replace("a.ipynb?", "c.ipynb?reset&"))
+        page.get_by_text(re.compile(r"\| Idle")).wait_for()
+        expect(page.get_by_alt_text(re.compile("three leading concepts"))).to_be_attached()
+        tab = page.locator("#jp-main-dock-panel .lm-TabBar-tab", has_text="c.ipynb")
+        tab.locator(".lm-TabBar-tabCloseIcon").click()
+        expect(tab).to_have_count(0, timeout=30_000)

@@ -8,3 +8,5 @@ _ROOT = _PACKAGE if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent
 NOTEBOOKS = _ROOT / "notebooks"
 DATA = _ROOT / "data"
 MONUMENTS = DATA / "monuments"
+FLOWERS = DATA / "flowers"  # a folder for each of five classes
+DAISIES = FLOWERS / "daisy"

@@ -130,7 +130,7 @@ def _prepare_runs(
                     _say(f"Not run: {notebook.stem}: there is no folder of {classes.label(target)}")
                     continue
                 injected["data"] = str(folder or data)
-            paths = load_images(injected.get("data") or bundled.MONUMENTS).paths
+            paths = load_images(injected.get("data") or bundled.DAISIES).paths
             for figure in out.glob("*.png"):  # a notebook may replace any of these, so none may be an input
                 checked_destination(figure, paths)
             details["weights_sha256"] = weights_hash
