@@ -324,7 +324,7 @@ def taylor_claim() -> Claim:
         "A small error can move the prediction",
         "The slides' Taylor expansion",
         f"Along the gradient it moves the logit {ratio:.0f} times as far as NMF's error does.",
-        [Test("Monuments, a1 weights (notebook 08)", f"{ratio:.0f}", rules.YES if ratio > 2 else rules.NO)],
+        [Test("Daisies, a1 weights (notebook 08)", f"{ratio:.0f}", rules.YES if ratio > 2 else rules.NO)],
         measure="Ratio",
         evidence=[
             f"NMF's error moves the logit by {of_nmf:.2f}. An error as long moves it by {along_gradient:.0f} along the gradient, and by {at_random:.2f} in a random direction."

@@ -321,12 +321,12 @@ def loss_claim() -> Claim:
 
 
 def recipe_claim() -> Claim:
-    monuments = 100 * table("vae_scaling", "quick").set_index("method")
-    literal = monuments.loc["as printed"]
-    constant = monuments.fidelity[CONTROL]
+    daisies = 100 * table("vae_scaling", "quick").set_index("method")
+    literal = daisies.loc["as printed"]
+    constant = daisies.fidelity[CONTROL]
     verdict = rules.YES if literal.fidelity_low > constant else rules.NO
     figure = f"{literal.fidelity:.0f} [{literal.fidelity_low:.0f}, {literal.fidelity_high:.0f}]; {constant:.0f}"
-    tests = [Test("Monuments, a1 weights (notebook 02)", figure, rules.under_our_definition(verdict))]
+    tests = [Test("Daisies, a1 weights (notebook 02)", figure, rules.under_our_definition(verdict))]
     if cells := scale.largest(PRINTED_VAE, CONTROL):
         held, _ = full_conditions(cells)
         ours = held.score(PRINTED_VAE, "fidelity")
@@ -337,11 +337,11 @@ def recipe_claim() -> Claim:
     return Claim(
         "The VAE trains with the stated recipe",
         "Section V-A",
-        f"On the monuments it has a Fidelity of {literal.fidelity:.0f}, and a constant answer {constant:.0f}.",
+        f"On the daisies it has a Fidelity of {literal.fidelity:.0f}, and a constant answer {constant:.0f}.",
         tests,
         measure="Fidelity; constant mean",
         evidence=[
-            f"With our scaling of the input, the monuments give {monuments.fidelity['as printed, but our scaling']:.0f}. "
+            f"With our scaling of the input, the daisies give {daisies.fidelity['as printed, but our scaling']:.0f}. "
             "The paper does not say how its loss is weighted, so a failure may be that of our reading. "
             "It does warn that a VAE is sensitive to its settings (Section VI-C)."
         ],
