@@ -49,15 +49,15 @@ hottest:
     hint: A position where the concept is absent is never marked, even if that leaves fewer.
 
 mmd_squared:
-  - given: {K: [[1.0, 0.5], [0.5, 1.0]], chosen: [0, 1]}
-    expected: 0
-    hint: A set does not differ from itself. There are three means, and the mixed one counts twice.
   - given: {K: [[1.0, 0.0], [0.0, 1.0]], chosen: [0]}
     expected: 0.5
     hint: Add the mean within all points and the mean within the chosen ones, and subtract twice the mean between them.
   - given: {K: [[1.0, 0.5, 0.0], [0.5, 1.0, 0.0], [0.0, 0.0, 1.0]], chosen: [0, 1]}
     expected: 0.1944
     hint: K[chosen, chosen] is only a diagonal. For all pairs, use K[np.ix_(chosen, chosen)].
+  - given: {K: [[1.0, 0.5], [0.5, 1.0]], chosen: [0, 1]}
+    expected: 0
+    hint: A set does not differ from itself. There are three means, and the mixed one counts twice.
 
 r_squared:
   - given: {f: [1.0, 2.0, 3.0], f_hat: [1.0, 2.0, 3.0]}
