@@ -21,11 +21,14 @@ from ..intervene.evaluation import Classifier
 from ..intervene.real_groups import MIN_GROUP_SIZE
 from ..result import AuditResult
 from ..scan import ScanResult
-from ..suspects import COLUMN, LOOK, MARK, Suspect
+from ..suspects import COLUMN, MARK, Suspect
 from .refitting import RIDGE, Head, channel_scale, class_balancing_weights
 from .tuning import MAX_PROBED_IMAGES
 
 N_FOLDS = 5
+# The mixture sees this share of the scatter within each group, so it mostly equalises the groups' means. Of 1, 0.5 and
+# 0.2, this was best on PACS and on the training images of Waterbirds and CelebA.
+KEPT_SCATTER = 0.2
 LOGIT_SCALE_RANGE = 0.5, 20.0  # The scores lie near 0 and 1. At 20, a softmax is already saturated.
 
 
@@ -90,11 +93,11 @@ def surely_grouped(scan: ScanResult, suspects: list[Suspect]) -> np.ndarray:
     """For each image, whether its group can be trusted.
 
     A detector's errors land in the rare groups, and can make up half of them. So of the images that break a pattern,
-    only the surer half in each class is trusted. Marks, looks and columns are known exactly.
+    only the surer half in each class is trusted. Marks and columns are known exactly.
     """
     is_sure = np.ones(len(scan.labels), bool)
     for suspect in suspects:
-        if suspect.kind in (MARK, LOOK, COLUMN):
+        if suspect.kind in (MARK, COLUMN):
             continue
         distances = np.abs(scan.strengths[:, suspect.concept] - suspect.threshold)
         breaks = ~suspect.follows_pattern(scan) & scan.searched
@@ -128,7 +131,9 @@ def balanced_head(
 
     sure_labels = labels[is_sure]
     weights = class_balancing_weights(sure_labels) * group_weights(sure_labels, presence[is_sure])
-    mixture = _ridge(scores[is_sure], one_hot[is_sure] - 1 / len(classes), weights, 1e-3 * scores.var(0).mean())
+    scatter = within_classes(scores[is_sure], cells_of(sure_labels, presence[is_sure]))
+    shrunk = scores[is_sure] - (1 - KEPT_SCATTER) * scatter
+    mixture = _ridge(shrunk, one_hot[is_sure] - 1 / len(classes), weights, 1e-3 * scores.var(0).mean())
     mixed = mixture.logits(scores[is_sure])
 
     def loss(logit_scale: float) -> float:
