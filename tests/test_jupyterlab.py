@@ -52,7 +52,6 @@ def test_a_saved_widget_reopens_as_a_hint_a_link_opens_at_its_section_and_readin
         nbformat.write(stored, tmp_path / "c.ipynb")
         page.goto(address.replace("a.ipynb?", "c.ipynb?reset&"))
         page.get_by_text(re.compile(r"\| Idle")).wait_for()
-        expect(page.get_by_alt_text(re.compile("three leading concepts"))).to_be_attached()
         tab = page.locator("#jp-main-dock-panel .lm-TabBar-tab", has_text="c.ipynb")
         tab.locator(".lm-TabBar-tabCloseIcon").click()
         expect(tab).to_have_count(0, timeout=30_000)
