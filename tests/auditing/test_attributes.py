@@ -23,6 +23,7 @@ from trance_lib.auditing.intervene.real_groups import FourGroups
 from trance_lib.auditing.repair.balancing import balanced_head
 from trance_lib.auditing.repair.evaluation import with_moved_threshold
 from trance_lib.auditing.repair.refitting import Head
+from trance_lib.auditing.report.coverage import what_was_done
 from trance_lib.cli import main
 
 NAMES = shortcuts.NAMES[:2]
@@ -236,3 +237,12 @@ def test_dinov2_finds_it_too(sets, monkeypatch):
     assert roc_auc_score(sets[2].place == "water", audit.strength(suspect, sets[2])) > 0.95
     carriers = audit.carriers(suspect)[:8]
     np.testing.assert_allclose(audit.strength(suspect, list(carriers.path)), carriers.strength, atol=1e-3)
+
+
+def test_an_attribute_that_is_a_matter_of_degree_is_named_but_is_no_finding(biased):
+    suspect = biased.result.suspects[shortcut_findings(biased).suspect.iloc[0]]
+    strengths = biased.result.scan.strengths.copy()
+    strengths[:, suspect.concept] += np.random.default_rng(0).normal(0, 1, len(strengths))
+    blurred = replace(biased.result, scan=replace(biased.result.scan, strengths=strengths))
+    assert not blurred.shortcut_findings()
+    assert "vary gradually" in what_was_done(blurred)

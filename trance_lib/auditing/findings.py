@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .data.labelled import first_few
-from .detect.confirmation import MIN_MEASURED_IMAGES
+from .detect.confirmation import MIN_MEASURED_IMAGES, is_gradual
 from .detect.hints import is_fixed_at_edge
 from .detect.sources import SourceDifference
 from .intervene.pixel_tests import (
@@ -102,7 +102,7 @@ def _severity(scan: ScanResult, suspect: Suspect, verdict: str, flipped_share: f
         if suspect.about == OWN_EDIT:
             return None
         return (0 if verdict == NOT_RELIED_ON else ASSOCIATED_SEVERITY) + 0.99 * suspect.prevalence_gap(scan)
-    if suspect.is_confirmed and suspect.kind != COLUMN:
+    if suspect.is_confirmed and suspect.kind != COLUMN and not is_gradual(scan, suspect):
         return ASSOCIATED_SEVERITY + suspect.importance(scan)
     is_beside_subject = suspect.kind == BACKGROUND or is_fixed_at_edge(suspect.hints)
     if is_beside_subject and verdict == RELIED_ON and flipped_share >= MIN_FLIPPED_SHARE:

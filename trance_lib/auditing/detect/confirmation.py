@@ -8,11 +8,15 @@ import numpy as np
 
 from ..intervene.real_groups import FourGroups
 from ..scan import ScanResult
-from ..suspects import COLUMN, FALSE_DISCOVERY_RATE, LOOK, MARK, MIN_PREVALENCE_GAP, Association, Suspect
+from ..suspects import ATTRIBUTE, COLUMN, FALSE_DISCOVERY_RATE, LOOK, MARK, MIN_PREVALENCE_GAP, Association, Suspect
+from .layers import EMBEDDING
 from .plain_suspects import RELATED_CORRELATION
 from .statistics import correlations_within_classes, unit_columns, within_classes
 
 MIN_MEASURED_IMAGES = 10  # in a group, for its accuracy to count. With ten, it is known to about 25 points.
+# In standard deviations. Cutting a normal distribution in two gives 2.7. Set between the real parts of flowers, which
+# reach 3.9, and the place in Waterbirds and the sex in CelebA, which have 5.2.
+MIN_TWO_SIDED_SEPARATION = 4.0
 
 
 def confirm(scan: ScanResult, suspects: list[Suspect]) -> np.ndarray:
@@ -44,6 +48,19 @@ def confirm(scan: ScanResult, suspects: list[Suspect]) -> np.ndarray:
             confirmed.append(suspect.concept)
             unexplained &= suspect.follows_pattern(scan)
     return unexplained
+
+
+def is_gradual(scan: ScanResult, suspect: Suspect) -> bool:
+    """True for an attribute that the audit found, of which held-out images have more or less, and not all or nothing.
+
+    Every class has typical and less typical images, and any model does worse on the latter. That is no shortcut.
+    """
+    if suspect.kind != ATTRIBUTE or scan.detector(suspect.concept).layer != EMBEDDING:
+        return False
+    values = np.stack([scan.strengths[:, suspect.concept], suspect.carried(scan)], 1)[scan.held]
+    strengths, carried = within_classes(values, scan.labels[scan.held]).T
+    step = strengths @ carried / max(carried @ carried, 1e-12)
+    return bool(step <= MIN_TWO_SIDED_SEPARATION * (strengths - step * carried).std())
 
 
 def _correlation_with_margin(scan: ScanResult, suspect: Suspect) -> tuple[float, float]:

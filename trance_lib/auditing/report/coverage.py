@@ -8,6 +8,7 @@ import numpy as np
 from ...utils.messages import listed
 from ..data.labelled import MIN_CLASS_SIZE, Labelled, first_few
 from ..detect import looks, mark_search, sources
+from ..detect.confirmation import is_gradual
 from ..detect.shortcuts import MIN_BACKGROUND_INPUT_SIDE, TOO_FEW_MISTAKES, is_too_small_for_backgrounds
 from ..intervene.budget import budget_for_all
 from ..quality.mislabelled import can_judge_labels
@@ -120,7 +121,14 @@ def _what_was_searched(scan: ScanResult, suspects: list[Suspect], lacks_classes:
 def _attribute_search(result: AuditResult) -> str:
     if result.why_no_attributes:
         return f"Attributes of whole pictures were not sought: {result.why_no_attributes}"
-    return "Attributes of whole pictures were sought, but show only if some held-out images break their pattern."
+    sentence = "Attributes of whole pictures were sought, but show only if some held-out images break their pattern."
+    gradual = [str(number) for number, suspect in enumerate(result.suspects) if is_gradual(result.scan, suspect)]
+    if not gradual:
+        return sentence
+    return (
+        f"{sentence} The model's mistakes also follow some that vary gradually, as a real part of a class does. "
+        f"Look at these suspects: {', '.join(gradual)}."
+    )
 
 
 def _source_grade(scan: ScanResult, source: sources.SourceDifference) -> str:

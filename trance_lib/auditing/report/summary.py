@@ -59,7 +59,7 @@ def terminal_report(result: AuditResult) -> str:
     if len(findings) > MAX_FINDINGS_SHOWN:
         lines.append(f"The page has {len(findings) - MAX_FINDINGS_SHOWN} more.")
     lines.append(weakest_as_text(group_table(result.scan, result.suspects), ["accuracy"]))
-    if not result.shortcut_findings() and not any(suspect.is_confirmed for suspect in result.suspects):
+    if not result.shortcut_findings() and all(finding.suspect is None for finding in findings):
         lines.append(coverage.no_shortcut_found(result))
     lines.append(coverage.what_was_done(result))
     return "\n".join(filter(None, lines))
