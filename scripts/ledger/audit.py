@@ -82,7 +82,7 @@ def targets() -> str:
             "each",
             f"{of(outlined)}; {local.covered.mean():.2f} on average",
         ),
-        ("Clean sets with a finding of kind mark, look or source", "2 of 20", of(clean.alarms > 0)),
+        ("Clean sets with a finding of a mark, look, source or attribute", "1 of 20", of(clean.alarms > 0)),
         ("Gap won back by the default repair, shortcut on 80%", "85%", recovered(tuned.query("rate == 0.8"))),
         ("The same, on 95% and on 100%", "75%", recovered(tuned.query("rate > 0.8"))),
         (
@@ -117,10 +117,16 @@ def by_kind() -> str:
     )
 
 
+def _opening(text: str) -> str:
+    """A finding's description: an attribute's has two sentences."""
+    sentences = text.split(". ")
+    return ". ".join(sentences[: 2 if sentences[1].startswith("It is in") else 1]) + "."
+
+
 def clean_alarms() -> str:
     alarms = table("clean", "audit-real").query("alarms > 0")
     return (
-        "\n".join(f"- Set {row.seed}: {row.text.split('. ')[0]}." for _, row in alarms.iterrows())
+        "\n".join(f"- Set {row.seed}: {_opening(row.text)}" for _, row in alarms.iterrows())
         or "None raised an alarm."
     )
 
