@@ -46,6 +46,7 @@ def real(name: str) -> dict:
 
 def targets() -> str:
     cells, tuned = audited(), cured()
+    rare = table("planted", "audit-rare")
     innocent = table("unmoved", "audit-innocent").query("unmoved")
     local, clean = cells.query("kind == 'local'"), table("clean", "audit-real")
     outlined = (local.covered >= COVERED) & (local.area <= 3 * local.true_area + 0.05)
@@ -67,6 +68,7 @@ def targets() -> str:
             "90%",
             of(cells.query("rate == 0.8").found),
         ),
+        ("The same for a mark on 15% of a class", "none set", of((rare.found_as == "mark") & (rare.auroc >= FOUND))),
         (
             f"“Relied on”, where the true mark moves the probability by {MOVES}",
             "90%",
