@@ -4,8 +4,8 @@
     python scripts/audit_sets.py clean --data DIR --flowers DIR --pages DIR
 
 For the first, DIR holds xrays/{train,val,external}/CLASS, pacs/STYLE/{dog,horse} and bar/{train,test}/CLASS. For the
-second it holds a folder for each of five or more ImageNet classes, and --flowers has one for each flower. The pages show
-the images, so they are kept apart.
+second it holds a folder for each of five or more ImageNet classes, and --flowers has one for each flower. The pages
+show the images, so they are kept apart.
 """
 
 import argparse
