@@ -21,7 +21,7 @@ def test_sobol_in_closed_form_and_by_sampling_agree(model, fit):
     np.testing.assert_allclose(sampled[0], exact_indices(contributions), atol=0.02)
 
 
-def test_sampling_favours_no_concept_and_sees_interactions():
+def test_sampling_favours_no_concept_and_sees_interactions(fit):
     class Product:
         def logits(self, image, codes):
             return codes[:, 0, :2].prod(-1, keepdim=True)
@@ -30,7 +30,8 @@ def test_sampling_favours_no_concept_and_sees_interactions():
             return logits[:, 0]
 
     # For x₁·x₂ on the unit square each total index is (1/36) / (7/144).
-    np.testing.assert_allclose(sampled_indices(Product(), None, torch.ones(1, 3), 1024), [4 / 7, 4 / 7, 0], atol=0.01)
+    indices = sampled_indices(Product(), fit[0], torch.ones(1, 3), 1024)
+    np.testing.assert_allclose(indices, [4 / 7, 4 / 7, 0], atol=0.01)
 
 
 def test_tcav_finds_the_colour_that_the_logit_reads():
