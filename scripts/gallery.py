@@ -25,7 +25,8 @@ WRITTEN_BY = {
 OPENING = """# The papers' figures and tables
 
 As `make figures` gives them, with ResNet-18 on the bundled daisies, under TraNCE's numbers. In a table, `printed_…`
-columns are the papers' and the rest are ours. The photographs are under CC BY 2.0: [their list](../data/flowers/CREDITS.csv) names each author.
+columns are the papers' and the rest are ours.
+The photographs are under CC BY 2.0: [their list](../data/flowers/CREDITS.csv) names each author.
 
 The printed Tables 2, 3 and 4 and FACE's table need labelled classes, so `make ledger` fills them from the studies of
 [the ledger](../docs/reproduction.md#conditions), under its caps. Table 1 needs ILSVRC2012, and is not measured.
