@@ -128,8 +128,7 @@ def _opening(text: str) -> str:
 def clean_alarms() -> str:
     alarms = table("clean", "audit-real").query("alarms > 0")
     return (
-        "\n".join(f"- Set {row.seed}: {_opening(row.text)}" for _, row in alarms.iterrows())
-        or "None raised an alarm."
+        "\n".join(f"- Set {row.seed}: {_opening(row.text)}" for _, row in alarms.iterrows()) or "None raised an alarm."
     )
 
 
