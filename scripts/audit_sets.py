@@ -25,8 +25,8 @@ from trance_lib.models import Classes, SplitModel, extract, train_head
 RESULTS = Path(__file__).resolve().parents[1] / "results" / "audit-real"
 NETWORK = "resnet18.a1_in1k"
 SIZE = 112
-IMAGENET_SEEDS = range(400, 416)
-FLOWER_SEEDS = range(416, 420)
+IMAGENET_SEEDS = range(600, 616)
+FLOWER_SEEDS = range(516, 520)
 SHORTCUT_KINDS = ["mark", "look", "source", "background", "attribute"]
 
 Labelled = list[tuple[Path, str]]

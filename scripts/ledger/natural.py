@@ -7,15 +7,19 @@ import numpy as np
 from .results import RESULTS
 from .tables import markdown
 
-SETS = {"waterbirds": "Waterbirds", "celeba": "CelebA", "isic": "Dermoscopy"}
-TRUTHS = {"waterbirds": "water or land", "celeba": "sex", "isic": "dark corners"}
-NETWORK = "resnet18.a1_in1k"
+# By result file: the title, and the true shortcut.
+RUNS = {
+    "waterbirds-resnet18.a1_in1k": ("Waterbirds", "water or land"),
+    "waterbirds-resnet50.tv_in1k": ("Waterbirds, ResNet-50", "water or land"),
+    "celeba-resnet18.a1_in1k": ("CelebA", "sex"),
+    "isic-resnet18.a1_in1k": ("Dermoscopy", "dark corners"),
+}
 AS_TRAINED = "as trained"
 OURS = "our default repair, without group labels"
 
 
 def _result(name: str) -> dict:
-    return json.loads((RESULTS / "audit-natural" / f"{name}-{NETWORK}.json").read_bytes())
+    return json.loads((RESULTS / "audit-natural" / f"{name}.json").read_bytes())
 
 
 def _over_seeds(values: list[float]) -> str:
@@ -37,33 +41,40 @@ def _first_auroc(name: str) -> str:
     return _over_seeds([next((each["auroc"] for each in run["findings"] if "auroc" in each), 0.5) for run in runs])
 
 
+def _finding(finding: dict) -> str:
+    if "auroc" not in finding:
+        return finding["kind"]
+    site = f"; a site, {max(finding['sites'].values()):.2f}" if "sites" in finding else ""
+    return f"{finding['kind']} ({finding['auroc']:.2f}{site})"
+
+
 def findings() -> str:
     rows = []
-    for name, title in SETS.items():
+    for name, (title, truth) in RUNS.items():
         for seed, run in _result(name)["seeds"].items():
-            found = [each["kind"] + (f" ({each['auroc']:.2f})" if "auroc" in each else "") for each in run["findings"]]
+            found = list(map(_finding, run["findings"]))
             repair = run.get("repair")
             verdict = f"`{repair['method']}`: {repair['verdict']}" if repair else "none"
             if repair and repair["objection"]:
                 verdict += ", not written"
-            rows.append((title, TRUTHS[name], seed, ", ".join(found) or "none", verdict))
+            rows.append((title, truth, seed, ", ".join(found) or "none", verdict))
     return markdown(["Set", "The truth", "Seed", "Findings in order (AUROC against the truth)", "Repair"], rows)
 
 
 def remedies() -> str:
-    rivals = list(_result("waterbirds")["rivals"])
+    rivals = list(_result(next(iter(RUNS)))["rivals"])
     rows = [
-        (remedy, *(f"{_scored(name, remedy, 'worst')} ({_scored(name, remedy, 'auc')})" for name in SETS))
+        (remedy, *(f"{_scored(name, remedy, 'worst')} ({_scored(name, remedy, 'auc')})" for name in RUNS))
         for remedy in [*rivals, OURS]
     ]
-    return markdown(["Worst group (AUC)", *SETS.values()], rows)
+    return markdown(["Worst group (AUC)", *(title for title, _ in RUNS.values())], rows)
 
 
 def headline() -> str:
     rows = []
-    for name, title in SETS.items():
+    for name, (title, truth) in RUNS.items():
         worst = [_scored(name, remedy, "worst") for remedy in (AS_TRAINED, OURS, "threshold moved")]
         auc = f"{_scored(name, AS_TRAINED, 'auc')} to {_scored(name, OURS, 'auc')}"
-        rows.append((f"{title}: {TRUTHS[name]}", _first_auroc(name), *worst, auc))
+        rows.append((f"{title}: {truth}", _first_auroc(name), *worst, auc))
     header = ["Set and shortcut", "First finding's AUROC", "Worst group", "Repaired", "Best threshold alone", "AUC"]
     return markdown(header, rows)

@@ -20,7 +20,8 @@ from trance_lib.auditing.detect import attributes, layers
 from trance_lib.auditing.detect import shortcuts as finder
 from trance_lib.auditing.detect.confirmation import confirm
 from trance_lib.auditing.intervene.real_groups import FourGroups
-from trance_lib.auditing.repair.balancing import balanced_head
+from trance_lib.auditing.repair import balancing
+from trance_lib.auditing.repair.balancing import balanced_rows, with_rows
 from trance_lib.auditing.repair.evaluation import with_moved_threshold
 from trance_lib.auditing.repair.refitting import Head
 from trance_lib.auditing.report.coverage import what_was_done
@@ -65,6 +66,7 @@ def colour_embedding():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(attributes, "embeddings", half_colours)
         patch.setattr(layers, "embeddings", half_colours)
+        patch.setattr(balancing, "embeddings", half_colours)
         # With only three colours, the network's first layer and the search for looks would see the water too.
         patch.setattr(finder, "find_plain_suspects", lambda scan: [])
         patch.setattr(finder, "_look_suspects", lambda *_: [])
@@ -129,10 +131,43 @@ def test_mistakes_that_follow_no_pattern_are_seldom_confirmed(biased):
     assert 0.01 <= np.mean(np.array(p_values) < 0.05) <= 0.1
 
 
-def test_a_group_that_no_held_out_image_fills_is_judged_by_the_other_classes(sets):
+@pytest.fixture(scope="module")
+def lacking_a_group(sets):
     training, held, _ = sets
-    audit = fitted((training, held.query("label == 'green' or place == 'water'")))
-    assert "too small to measure" in shortcut_findings(audit).text.iloc[0]
+    return fitted((training, held.query("label == 'green' or place == 'water'")))
+
+
+def test_a_group_that_no_held_out_image_fills_is_judged_by_the_other_classes(lacking_a_group):
+    assert "too small to measure" in shortcut_findings(lacking_a_group).text.iloc[0]
+
+
+def noise(thumbnails, device):
+    return np.random.default_rng(0).normal(size=(len(list(thumbnails)), 6))
+
+
+def unreachable(thumbnails, device):
+    raise OSError("There is no connection.")
+
+
+@pytest.mark.parametrize(("teacher", "is_used"), [(half_colours, True), (noise, False), (unreachable, False)])
+def test_a_sound_teacher_is_preferred_where_a_group_is_not_held_out(
+    lacking_a_group, sets, monkeypatch, teacher, is_used
+):
+    monkeypatch.setattr(balancing, "embeddings", teacher)
+    repair = lacking_a_group.repair(shortcut_findings(lacking_a_group).suspect.iloc[0])
+    assert repair.steps[-1].endswith("taught by DINOv2.") == is_used
+    assert repair.evaluate(sets[2], "place").after["worst group"] > 0.85
+
+
+def test_an_attribute_that_no_other_class_has_is_named_but_is_no_finding(biased):
+    scan = biased.result.scan
+    suspect = biased.result.suspects[shortcut_findings(biased).suspect.iloc[0]]
+    strengths = scan.strengths.copy()
+    others = scan.labels != suspect.label
+    strengths[others, suspect.concept] = np.median(strengths[others, suspect.concept])
+    exclusive = replace(biased.result, scan=replace(scan, strengths=strengths))
+    assert not exclusive.shortcut_findings()
+    assert "only one class has" in what_was_done(exclusive)
 
 
 def test_the_default_repair_balances_and_a_check_tells_the_models_apart(biased, sets, tmp_path):
@@ -205,7 +240,8 @@ def test_a_balanced_head_is_as_good_where_the_pattern_breaks(n_classes, has_bias
 
     features, labels, presence = draw(1200, 0.95)
     blank = Head(np.zeros((n_classes, 40)), np.zeros(n_classes))
-    head = balanced_head(blank, features, labels, presence[:, None], np.ones(1200, bool), has_bias)
+    rows = balanced_rows(features, labels, presence[:, None], np.ones(1200, bool))
+    head = with_rows(blank, list(range(n_classes)), rows, features, has_bias)
     features, labels, presence = draw(4000, 0.5)
     accuracy = FourGroups.of(labels == 0, presence, head.predict(features) == labels).accuracy
     assert accuracy.min() > 0.85

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import shortcuts
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 from shortcuts import the_mark
 from sklearn.metrics import roc_auc_score
 from torchvision import transforms
@@ -65,6 +65,19 @@ def test_a_look_is_named_and_its_edit_reproduces_it(audited, crops, look, words)
     strengths = audit.strength(suspect, edited + plain)
     assert roc_auc_score(np.arange(len(strengths)) < len(edited), strengths) > 0.8
     assert len(edited) > 10
+
+
+@pytest.mark.filterwarnings("ignore:This audit is incomplete")
+@pytest.mark.parametrize(("radii", "is_a_mark"), [((10, 34), False), ((20, 20), True)])
+def test_a_regular_texture_is_a_mark_only_if_it_keeps_its_size(audited, radii, is_a_mark):
+    def woven(picture, seed):
+        generator = np.random.default_rng(seed)
+        threads = np.sin(np.indices((SIDE, SIDE)) + generator.uniform(0, 6, (2, 1, 1))).prod(0) > 0
+        outline = Image.new("L", picture.size)
+        ImageDraw.Draw(outline).circle(tuple(generator.uniform(36, 60, 2)), generator.uniform(*radii), 255)
+        return Image.composite(Image.fromarray(threads).convert("RGB"), picture, outline)
+
+    assert ("mark" in set(audited(woven).findings.kind)) == is_a_mark
 
 
 def test_photographs_with_nothing_wrong_give_one_line(audited):

@@ -66,3 +66,15 @@ def test_any_fall_of_the_worst_real_group_is_an_objection():
     assert "33% before and 11% after" in fallen.objection
     assert judge(groups(), [], [], []).objection == ""
     assert judge(groups(), [], [], ["A group of the user's fell."]).objection
+
+
+def test_a_fall_that_rounds_to_nothing_is_not_reported_as_one():
+    assert judge(groups(marked=(0.891, 0.889), sizes=(1000, 50, 50)), [], [], []).objection == ""
+
+
+@pytest.mark.parametrize(("n_misled", "verdict"), [(0, "unclear"), (50, "harms")])
+def test_a_small_loss_is_no_harm_if_the_class_without_the_suspect_was_not_measured(n_misled, verdict):
+    marked, plain, pasted = groups(pasted=(0.9, 0.8), sizes=(400, 400, 400))
+    hits = np.ones(n_misled, bool)
+    misled = Group(0, "a", WITHOUT, np.arange(n_misled) + 900, hits, hits, hits)
+    assert judge([marked, plain, pasted._replace(presence=WITH), misled], [], [], []).verdict == verdict

@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from IPython.display import HTML
     from matplotlib.figure import Figure
 
-MAX_PLOTTED_SUSPECTS = 24
+MAX_PLOTTED_SUSPECTS = 24  # as many as a figure can show
 
 
 class Audit:

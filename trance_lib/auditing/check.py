@@ -39,7 +39,7 @@ UNDECIDED = "undecided"
 NOT_TESTED = "not tested"
 RESULTS = {RELIED_ON: FAILED, NOT_RELIED_ON: PASSED, NOT_TESTED: NOT_TESTED}
 COLUMNS = ["kind", "class", "name", "result", "edit", "images", "effect", "low", "high", "answers_changed", "note"]
-# Images that are classified as they are.
+# Images that are classified as they are. These bound the time; 500 give an accuracy to about 4 points.
 MIN_CLASSIFIED = 500
 CLASSIFIED_PER_CLASS = 20
 CLASSIFIED_FOR_GROUPS = 5000

@@ -21,6 +21,7 @@ from .suspects import Suspect, ranks_in_class, suspect_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# These three are judgements.
 MIN_CORRELATION = 0.6  # within classes, for two concepts to match
 CORRELATION_TOLERANCE = 0.1  # A suspect this close to the best match is preferred to a concept that is no suspect.
 N_LEADING = 3  # suspects of each class are compared, besides all that are relied on

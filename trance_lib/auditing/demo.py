@@ -19,6 +19,7 @@ from ..utils.torch_state import own_randomness
 from . import Planted
 
 CLASSES = ["upright", "inverted"]
+# These keep the demo short.
 SIZE = 96
 N_HELD = 24  # photographs
 EPOCHS = 3

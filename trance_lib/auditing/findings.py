@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .data.labelled import first_few
-from .detect.confirmation import MIN_MEASURED_IMAGES, is_gradual
+from .detect.confirmation import MIN_MEASURED_IMAGES, may_belong_to_class
 from .detect.hints import is_fixed_at_edge
 from .detect.sources import SourceDifference
 from .intervene.pixel_tests import (
@@ -24,7 +24,7 @@ from .suspects import ATTRIBUTE, BACKGROUND, COLUMN, LOOK, MARK, OWN_EDIT, PART,
 SOURCE = "source"
 UNTESTED = PixelTest(note="audit.test(suspect) tests it, and so does an audit with a large enough --budget.")
 
-# A finding's severity is one of these, plus a share that orders the findings of one level.
+# A finding's severity is one of these, plus a share that orders the findings of one level. Only the order matters.
 SOURCE_SEVERITY = 6
 PROVED_SEVERITY = 4
 ASSOCIATED_SEVERITY = 3  # and that of a mark or a look whose test is not settled
@@ -102,7 +102,7 @@ def _severity(scan: ScanResult, suspect: Suspect, verdict: str, flipped_share: f
         if suspect.about == OWN_EDIT:
             return None
         return (0 if verdict == NOT_RELIED_ON else ASSOCIATED_SEVERITY) + 0.99 * suspect.prevalence_gap(scan)
-    if suspect.is_confirmed and suspect.kind != COLUMN and not is_gradual(scan, suspect):
+    if suspect.is_confirmed and suspect.kind != COLUMN and not may_belong_to_class(scan, suspect):
         return ASSOCIATED_SEVERITY + suspect.importance(scan)
     is_beside_subject = suspect.kind == BACKGROUND or is_fixed_at_edge(suspect.hints)
     if is_beside_subject and verdict == RELIED_ON and flipped_share >= MIN_FLIPPED_SHARE:

@@ -18,7 +18,7 @@ from .quality.mistakes import Mistake
 from .scan import ScanResult
 from .suspects import Suspect
 
-LEAST_EFFECT = 0.05
+LEAST_EFFECT = 0.05  # a judgement, which the user can change
 
 
 @dataclass(frozen=True)

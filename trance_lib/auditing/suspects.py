@@ -21,7 +21,7 @@ COLUMN = "group"  # some groups of a column in the user's table
 OWN_EDIT = "an edit of your own"  # the `about` of a suspect that `Audit.add_edit` made
 
 # A prevalence gap is the share of a class that carries a suspect, minus the share of the other images that do.
-MIN_PREVALENCE_GAP = 0.1
+MIN_PREVALENCE_GAP = 0.1  # a judgement: the rarest shortcut that is sought
 # These two decide every claim that the model fails on a group of real images.
 FALSE_DISCOVERY_RATE = 0.05  # by convention
 MIN_ACCURACY_LOSS = 0.15  # a judgement: about the least that a hundred held-out images of a group can show

@@ -71,15 +71,22 @@ def audited(natural: NaturalSet, model: SplitModel, seed: int, file: Path) -> tl
     return tl.Audit.load(file, model)
 
 
+def two_sided_auroc(truth: np.ndarray, strengths: np.ndarray) -> float:
+    """A detector of land is one of water too."""
+    auroc = roc_auc_score(truth, strengths)
+    return max(auroc, 1 - auroc)
+
+
 def ours(natural: NaturalSet, split: str, audit: tl.Audit, start: SplitModel) -> dict[str, object]:
     """The default repair, for the first finding that has a suspect."""
     findings = json.loads(audit.findings.to_json(orient="records"))
+    truth = natural.part(split)
     with_suspects = [finding for finding in findings if finding["suspect"] is not None]
     for finding in with_suspects[:N_FINDINGS]:
-        auroc = roc_auc_score(
-            natural.part(split).has_attribute, audit.strength(finding["suspect"], natural.images(split))
-        )
-        finding["auroc"] = max(auroc, 1 - auroc)
+        strengths = audit.strength(finding["suspect"], natural.images(split))
+        finding["auroc"] = two_sided_auroc(truth.has_attribute, strengths)
+        if "site" in truth:
+            finding["sites"] = {site: two_sided_auroc(truth.site == site, strengths) for site in truth.site.unique()}
     if not with_suspects:
         return {"findings": findings}
     repair = audit.repair(with_suspects[0]["suspect"], start=copy.deepcopy(start.network))
@@ -98,6 +105,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=RESULTS)
     parser.add_argument("--model", default="resnet18.a1_in1k")
     parser.add_argument("--size", type=int, default=112)
+    parser.add_argument("--frozen", type=int, default=1, help="how many of the four stages are not fine-tuned")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the audit and the repair")
     parser.add_argument("--split", choices=["val", "test"], default="test", help="the images that are scored")
     options = parser.parse_args()
@@ -106,7 +114,7 @@ def main() -> None:
     for name in options.sets:
         natural = NaturalSet(name, options.data)
         title = f"{name}-{options.model}"
-        model = fine_tuned(natural, options.model, options.size, options.work / f"{title}.pt")
+        model = fine_tuned(natural, options.model, options.size, options.frozen, options.work / f"{title}.pt")
         start = pretrained(options.model, options.size)
         file = options.out / f"{title}.json"
         result = json.loads(file.read_text(encoding="utf-8")) if file.exists() else {"size": options.size, "seeds": {}}

@@ -62,23 +62,24 @@ def pretrained(architecture: str, size: int) -> SplitModel:
     return tl.load_model(model.network, transform=transform)
 
 
-def fine_tuned(natural: NaturalSet, architecture: str, size: int, checkpoint: Path) -> SplitModel:
-    """A ResNet whose stem and first stage are frozen. It is trained only if there is no `checkpoint` yet."""
+def fine_tuned(natural: NaturalSet, architecture: str, size: int, n_frozen: int, checkpoint: Path) -> SplitModel:
+    """A ResNet whose stem and first `n_frozen` stages are frozen. It is trained only if there is no `checkpoint`."""
     start = pretrained(architecture, size)
     network = start.network
     torch.manual_seed(0)
     network.fc = nn.Linear(network.fc.in_features, len(natural.class_names), device=start.device)
     if not checkpoint.exists():
         started = time.process_time()
-        _train(network, start, natural)
+        _train(network, start, natural, n_frozen)
         torch.save(network.state_dict(), checkpoint)
         checkpoint.with_suffix(".seconds").write_text(f"{time.process_time() - started:.0f}")
     return tl.load_model(network, weights=checkpoint, transform=start.preprocess, class_names=natural.class_names)
 
 
-def _train(network: nn.Module, start: SplitModel, natural: NaturalSet) -> None:
-    frozen = nn.Sequential(network.conv1, network.bn1, network.act1, network.maxpool, network.layer1).eval()
-    trained = nn.Sequential(network.layer2, network.layer3, network.layer4, network.global_pool, network.fc)
+def _train(network: nn.Module, start: SplitModel, natural: NaturalSet, n_frozen: int) -> None:
+    stages = [network.layer1, network.layer2, network.layer3, network.layer4]
+    frozen = nn.Sequential(network.conv1, network.bn1, network.act1, network.maxpool, *stages[:n_frozen]).eval()
+    trained = nn.Sequential(*stages[n_frozen:], network.global_pool, network.fc)
     inputs = torch.stack([start.preprocess(picture) for picture in tl.load_images(natural.images("train"))])
     with torch.no_grad():
         maps = torch.cat([frozen(batch.to(start.device)) for batch in inputs.split(BATCH_SIZE)])

@@ -11,12 +11,12 @@ from ...images.splits import Split, implied_split, with_held_out
 from ...models import Activations, Classes
 from ...utils.messages import listed
 
-HELD_OUT_SHARE = 0.3
-MIN_CLASS_SIZE = 8
+HELD_OUT_SHARE = 0.3  # by convention
+MIN_CLASS_SIZE = 8  # a judgement: the searches need a few images, and some must be held out
 # The scan keeps a row for each image and fits detectors for each class, so memory and time set these limits.
 MAX_IMAGES = 2_000_000
 MAX_CLASSES = 5000
-MAX_NAMES_SHOWN = 8
+MAX_NAMES_SHOWN = 8  # as many as a sentence can hold
 
 LeftOut = dict[str, str]  # for each file, label or class that could not be used: a sentence that says why
 

@@ -19,7 +19,7 @@ from .contents import Contents
 from .labelled import LeftOut
 
 MASK_SIDE = 112  # as large as a thumbnail
-SKETCH_SIDE = 24
+SKETCH_SIDE = 24  # a judgement: fine enough to tell two pictures apart
 MAX_SKETCH_DIFFERENCE = 2  # grey levels. Decoding a JPEG at a reduced size changes a sketch by under one.
 MAX_ASPECT_RATIO_ERROR = 0.05  # for the rounding of a mask that was resized
 MASK_SUFFIX = re.compile(r"[ ._-](mask|seg|segmentation)$")

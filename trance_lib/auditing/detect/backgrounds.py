@@ -15,11 +15,11 @@ from ...models.encoders import JUDGE, load_encoder
 from ..data.contents import Contents
 from .detectors import IMAGES_AT_ONCE, Detectors, whole_picture_detectors
 
-INPUT_SIDE = 168  # of the picture that DINOv2 is shown
+INPUT_SIDE = 168  # of the picture that DINOv2 is shown: three quarters of its usual side, for time
 GRID_SIDE = 12  # its patches are 14 px wide
 CPU = torch.device("cpu")
-ENCODER_BATCH_SIZE = 16
-# The shares of a picture's tokens, ranked by attention, that give the first estimates of subject and background.
+ENCODER_BATCH_SIZE = 16  # for memory
+# The shares of a picture's tokens, ranked by attention, that first stand for subject and background. Set by eye.
 ATTENDED_SHARE = 0.1
 IGNORED_SHARE = 0.4
 # A token nearer to the boundary than this could lie on either side. DINOv2-small's tokens are about 48 long.

@@ -6,7 +6,7 @@ The other images *break* the pattern. An image's *margin* is the lead of its tru
 
 import numpy as np
 
-from ..intervene.real_groups import FourGroups
+from ..intervene.real_groups import MIN_GROUP_SIZE, FourGroups
 from ..scan import ScanResult
 from ..suspects import ATTRIBUTE, COLUMN, FALSE_DISCOVERY_RATE, LOOK, MARK, MIN_PREVALENCE_GAP, Association, Suspect
 from .layers import EMBEDDING
@@ -34,9 +34,10 @@ def confirm(scan: ScanResult, suspects: list[Suspect]) -> np.ndarray:
     for suspect, correlation, p_value in zip(suspects, correlations, false_discovery_control(p_values), strict=True):
         suspect.association = Association(float(correlation), float(p_value), 0.0)
 
-    def precedence(suspect: Suspect) -> tuple[bool, bool, float]:
-        """What can be seen or is known comes before what was inferred."""
-        return suspect.kind not in (MARK, LOOK), suspect.kind != COLUMN, -suspect.importance(scan)
+    def precedence(suspect: Suspect) -> tuple[bool, bool, bool, float]:
+        """What can be seen or is known comes before what was inferred. What cannot be a finding hides none."""
+        is_visible = suspect.kind in (MARK, LOOK)
+        return not is_visible, suspect.kind != COLUMN, may_belong_to_class(scan, suspect), -suspect.importance(scan)
 
     confirmed: list[int] = []
     for suspect in sorted(suspects, key=precedence):
@@ -50,13 +51,16 @@ def confirm(scan: ScanResult, suspects: list[Suspect]) -> np.ndarray:
     return unexplained
 
 
-def is_gradual(scan: ScanResult, suspect: Suspect) -> bool:
-    """True for an attribute that the audit found, of which held-out images have more or less, and not all or nothing.
+def may_belong_to_class(scan: ScanResult, suspect: Suspect) -> bool:
+    """True for an attribute that the audit found, unless images either have it or lack it, in the class and outside it.
 
-    Every class has typical and less typical images, and any model does worse on the latter. That is no shortcut.
+    Every class has typical and less typical images, and any model does worse on the latter. That is no shortcut,
+    whether it is a matter of degree or a form that no other class takes, such as a dandelion's yellow flower.
     """
     if suspect.kind != ATTRIBUTE or scan.detector(suspect.concept).layer != EMBEDDING:
         return False
+    if np.bincount(2 * (scan.labels == suspect.label) + suspect.carried(scan), minlength=4).min() < MIN_GROUP_SIZE:
+        return True
     values = np.stack([scan.strengths[:, suspect.concept], suspect.carried(scan)], 1)[scan.held]
     strengths, carried = within_classes(values, scan.labels[scan.held]).T
     step = strengths @ carried / max(carried @ carried, 1e-12)
@@ -88,21 +92,23 @@ def _correlation_with_margin(scan: ScanResult, suspect: Suspect) -> tuple[float,
 def _accuracy_loss(scan: ScanResult, suspect: Suspect, among: np.ndarray) -> float:
     """How much accuracy breaking the pattern costs, in the class or outside it, whichever is more.
 
-    Held-out images share the bias, so one side may have too few that break it. If the other side surely makes more
-    mistakes there, its odds ratio is applied to this one, as a logistic regression would.
+    A side counts only if Fisher's test shows that it makes more mistakes there. Held-out images share the bias, so
+    the other side may have too few that break it. The odds ratio is then applied to it, as a logistic regression would.
     """
     from scipy.stats import fisher_exact
 
     is_right = scan.predicted == scan.labels
     groups = FourGroups.of((scan.labels == suspect.label)[among], suspect.carried(scan)[among], is_right[among])
     wrong = groups.total - groups.right
-    is_measured = groups.total.min(1) >= MIN_MEASURED_IMAGES
-    losses = [0.0, *(groups.accuracy[is_measured, 0] - groups.accuracy[is_measured, 1])]
-    measured, other = np.argsort(~is_measured)
-    if is_measured.sum() == 1 and groups.total[other, 0] >= MIN_MEASURED_IMAGES:
-        counts = [groups.right[measured], wrong[measured]]
-        if fisher_exact(counts, alternative="greater").pvalue < FALSE_DISCOVERY_RATE:
-            odds = (wrong + 0.5) / (groups.right + 0.5)  # Haldane's correction
-            estimated_odds = odds[other, 0] * odds[measured, 1] / odds[measured, 0]
+    odds = (wrong + 0.5) / (groups.right + 0.5)  # Haldane's correction
+    is_measured = groups.total >= MIN_MEASURED_IMAGES
+    losses = [0.0]
+    for side, other in (0, 1), (1, 0):
+        p_value = fisher_exact([groups.right[side], wrong[side]], alternative="greater").pvalue
+        if not is_measured[side].all() or p_value >= FALSE_DISCOVERY_RATE:
+            continue
+        losses.append(groups.accuracy[side, 0] - groups.accuracy[side, 1])
+        if is_measured[other, 0] and not is_measured[other, 1]:
+            estimated_odds = odds[other, 0] * odds[side, 1] / odds[side, 0]
             losses.append(groups.accuracy[other, 0] - 1 / (1 + estimated_odds))
     return float(max(losses))

@@ -17,12 +17,12 @@ from ...reducers.sparse import sparse_vectors
 from ...utils.torch_state import decomposed
 from .statistics import fisher_discriminant
 
-MAX_ROWS = 20_000  # of activations, to estimate a covariance and a dictionary from
-# These shares of the mean variance are added to a covariance before it is inverted.
+MAX_ROWS = 20_000  # of activations, to estimate a covariance and a dictionary from. It bounds the time.
+# These three were set by hand on planted sets. The shrinkages are shares of the mean variance.
 WHITENING_SHRINKAGE = 0.1
 FISHER_SHRINKAGE = 0.01
 N_SHARPENINGS = 2
-IMAGES_AT_ONCE = 32
+IMAGES_AT_ONCE = 32  # for memory
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,17 +5,17 @@ from itertools import pairwise
 import numpy as np
 from PIL import Image
 
+from ..intervene.real_groups import MIN_GROUP_SIZE
 from ..scan import ScanResult
 from ..suspects import Suspect
 
-# These three are shares of the picture's side.
+# These three are shares of the picture's side, set by hand on planted marks.
 MAX_SAME_PLACE_DISTANCE = 0.15
 PATCH_RADIUS = 0.09
 SEARCH_RADIUS = 0.16  # of the window in which a patch is sought
-N_COMPARED_CARRIERS = 10
-MIN_CARRIERS = 5
+N_COMPARED_CARRIERS = 10  # for time
 
-# A hint is put in words from this value on.
+# A hint is put in words from this value on. These are judgements.
 HINT_THRESHOLDS = {"same_place": 0.8, "same_edge": 0.8, "same_pixels": 0.6, "same_direction": 0.6}
 HINT_WORDS = {
     "same_place": "always in the same place",
@@ -31,7 +31,7 @@ def measure_hints(scan: ScanResult, suspect: Suspect) -> dict[str, float]:
     carriers = np.flatnonzero(carried & (scan.labels == suspect.label))
     hints = dict.fromkeys([*HINT_THRESHOLDS, "off_centre"], np.nan)
     hints["same_direction"] = _same_direction(scan, suspect.label, carried)
-    if scan.detector(suspect.concept).are_local and len(carriers) >= MIN_CARRIERS:
+    if scan.detector(suspect.concept).are_local and len(carriers) >= MIN_GROUP_SIZE:
         peaks = scan.peaks[carriers, suspect.concept].astype(float)
         usual_place = np.median(peaks, axis=0)
         hints["same_place"] = float((np.abs(peaks - usual_place).max(1) <= MAX_SAME_PLACE_DISTANCE).mean())
@@ -71,7 +71,7 @@ def first_in_its_place(scan: ScanResult, suspects: list[Suspect]) -> list[int | 
         concepts = [suspects[first].concept, suspects[second].concept]
         peaks = scan.peaks[:, concepts][carried[first] & carried[second]].astype(float)
         distances = np.abs(peaks[:, 0] - peaks[:, 1]).max(1)
-        return len(distances) >= MIN_CARRIERS and bool(np.median(distances) <= MAX_SAME_PLACE_DISTANCE)
+        return len(distances) >= MIN_GROUP_SIZE and bool(np.median(distances) <= MAX_SAME_PLACE_DISTANCE)
 
     firsts: list[int | None] = [None] * len(suspects)
     for number in carried:
@@ -116,7 +116,7 @@ def _same_direction(scan: ScanResult, label: int, carried: np.ndarray) -> float:
     shifts = {}
     for each in scan.classes:
         members = (scan.labels == each) & scan.searched
-        if min((members & carried).sum(), (members & ~carried).sum()) >= MIN_CARRIERS:
+        if min((members & carried).sum(), (members & ~carried).sum()) >= MIN_GROUP_SIZE:
             shift = scan.features[members & carried].mean(0) - scan.features[members & ~carried].mean(0)
             shifts[each] = shift / max(np.linalg.norm(shift), 1e-20)
     own_shift = shifts.pop(label, None)

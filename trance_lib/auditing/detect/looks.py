@@ -23,14 +23,17 @@ from ..scan import ScanResult
 from .measurements import COLOURLESS, RENDERING, measure
 from .statistics import Discriminant, carrier_threshold, fisher_discriminant, standardised_gap
 
+# These two bound the time.
 N_SIGNATURE_PICTURES = 8
 MAX_COMPARED = 300  # images of a class, and as many of the others
+
+# The rest were set by hand on planted and clean sets.
 MIN_CARRIERS = 8
 MAX_P_VALUE = 1e-5  # of so many carriers falling into one class. Every class is tried in some twenty ways.
 # The least prevalence gap between the class and the rest.
 MIN_GAP = 0.25
 MIN_STYLE_GAP = 0.5
-# The least separation of carriers from the rest, in standard deviations. These were set on planted and clean sets.
+# The least separation of carriers from the rest, in standard deviations.
 MIN_SEPARATION = 3.7
 MIN_STYLE_SEPARATION = 4.5
 MIN_SATURATION_SEPARATION = 5.5
@@ -131,7 +134,9 @@ class LookSearch:
             return None
         if hypergeom.sf((carried & own).sum() - 1, len(own), own.sum(), carried.sum()) > MAX_P_VALUE:
             return None
+        # The direction was fitted to these very images, which flatters a small set. So a standard error is taken off.
         separation = standardised_gap(strengths[images], carried)
+        separation -= np.sqrt((4 + separation**2 / 2) / len(images))
         gap = points[own].mean(0) - points[~own].mean(0)
         inverse = np.linalg.inv(_discriminant(points, carried).covariance)
         towards = gap if signature is None else signature

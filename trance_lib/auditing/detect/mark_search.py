@@ -16,27 +16,27 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from ...models.photos import THUMBNAIL_SIZE
 from ..data.reader import ImageReader
 from ..scan import ScanResult
 from .detectors import Detectors
 from .statistics import carrier_threshold, standardised_gap
 
-# Numbers of images.
-MIN_CARRIERS = 6
+# Numbers of images, and then of marks and prototypes. All but the first bound the time.
+MIN_CARRIERS = 6  # three to give prototypes, and three to test them
 N_PROBES = 8  # carriers whose cells are tried as the seed of a mark
 N_COMPARED = 24  # carriers, and as many other images, in which a cell is matched
 N_PROTOTYPE_IMAGES = 12  # carriers that give a mark its prototypes
 N_SCORED = 150  # of the class, and as many of the others, among which a growing mark's carriers are chosen
 N_STANDARDISING = 64
-
 MAX_MARKS_PER_CLASS = 3
 MAX_PROTOTYPES = 400
 
+# All that follows was set by hand on planted and clean sets.
 # The denominator of the exclusiveness is MATCH_CEILING - b, and at least MIN_HEADROOM.
 MATCH_CEILING = 1.02
 MIN_HEADROOM = 0.22
 
-# The thresholds below were set on planted and clean sets of images.
 # A seed's exclusiveness is measured in the textures and in the pixels. These bound the mean and the lower of the two.
 MIN_MEAN_EXCLUSIVENESS = 0.4
 MIN_EACH_EXCLUSIVENESS = 0.28
@@ -51,9 +51,9 @@ MIN_USUAL_SHARE = 0.5  # A mark's usual cells are covered in more than this shar
 # A backdrop has more than this share of flat cells, and its outlines overlap less than this (intersection over union).
 MIN_BACKDROP_FLATNESS = 0.3
 MAX_BACKDROP_OVERLAP = 0.75
+MAX_SIDE_SPREAD = 1.5  # in cells. Ten planted marks stayed under 0.9, and three textures and a dog's face exceeded 2.
 
 # For matching pixels.
-THUMBNAIL_SIDE = 112
 PATCH_SIDE = 16
 MIN_DETAIL = 0.03  # in intensity from 0 to 1. A cell with less is flat.
 
@@ -177,7 +177,8 @@ class MarkSearch:
             if sides is None:
                 return
             inside = outlines(mark.maps(self._textures(sides.carriers).unflatten(1, self._shape))[:, 0])
-            if self._is_backdrop(inside, sides.carriers) or not self._generalises(mark, inside, sides):
+            is_scenery = _follows_the_subject(inside) or self._is_backdrop(inside, sides.carriers)
+            if is_scenery or not self._generalises(mark, inside, sides):
                 self._rejected.append(mark)
             else:
                 self.marks[replace(mark, usual_cells=torch.from_numpy(inside.mean(0) > MIN_USUAL_SHARE))] = label
@@ -303,7 +304,7 @@ class MarkSearch:
         """images x 1 x height x width: the thumbnails after a high-pass filter."""
         from scipy.ndimage import gaussian_filter
 
-        size = (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+        size = (THUMBNAIL_SIZE, THUMBNAIL_SIZE)
         thumbnails = [self._reader.data.thumbnail(image).convert("L") for image in images]
         greys = np.array([thumbnail.resize(size, Image.Resampling.BICUBIC) for thumbnail in thumbnails]) / 255
         details = greys - gaussian_filter(greys, (0, 1.5, 1.5))
@@ -312,7 +313,7 @@ class MarkSearch:
     def _pixel_exclusiveness(self, details: Tensor, others: Tensor, cells: Tensor) -> Tensor:
         """The exclusiveness of one cell in each probe, where a match is the correlation of the pixels around it."""
         centres = (torch.stack(torch.unravel_index(cells.cpu(), self._shape), 1) + 0.5) / torch.tensor(self._shape)
-        corners = (THUMBNAIL_SIDE * centres - PATCH_SIDE / 2).round().long().clamp(0, THUMBNAIL_SIDE - PATCH_SIDE)
+        corners = (THUMBNAIL_SIZE * centres - PATCH_SIDE / 2).round().long().clamp(0, THUMBNAIL_SIZE - PATCH_SIDE)
         patches = torch.stack(
             [details[i, :, y : y + PATCH_SIDE, x : x + PATCH_SIDE] for i, (y, x) in enumerate(corners.tolist())]
         )
@@ -325,6 +326,15 @@ class MarkSearch:
         is_another_image = ~torch.eye(len(cells), len(details), dtype=torch.bool, device=details.device)
         in_carriers = best_correlations(details)[is_another_image].view(len(cells), -1)
         return _exclusiveness(in_carriers, best_correlations(others))
+
+
+def _follows_the_subject(inside: np.ndarray) -> bool:
+    """A regular texture recurs as exactly as a stamp does. But it lies on the subject, and changes its size with it."""
+    lower, upper = np.quantile(np.sqrt(inside.sum((1, 2))), [0.25, 0.75])
+    centres = (np.moveaxis(np.indices(inside.shape[1:]), 0, -1) + 0.5) / inside.shape[1:]
+    distances = np.abs(centres - 0.5).max(-1)
+    is_central = (inside * (distances - distances.mean())).sum() < 0
+    return bool(is_central and upper - lower > MAX_SIDE_SPREAD)
 
 
 def _sliding_products(images: Tensor, patches: Tensor) -> Tensor:

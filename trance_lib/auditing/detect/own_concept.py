@@ -34,11 +34,13 @@ from .shortcuts import mark_suspects
 from .statistics import otsu_threshold
 
 MIN_EXAMPLES = 4  # two for each half of the cross-validation
+# These five bound the time.
 MAX_EXAMPLES = 200
 N_REFERENCE_IMAGES = 200
 N_EDITED_EXAMPLES = 40
 N_GRADIENT_IMAGES = 24
 N_CANDIDATE_PATTERNS = 16  # are sought in the examples, in each layer
+# These four are judgements.
 MIN_AUROC = 0.8
 AUROC_TOLERANCE = 0.03  # Detectors this close to the best count as equally good.
 MIN_CARRIER_OVERLAP = 0.8  # the intersection over union at which a mark replaces the concept that led to it

@@ -8,14 +8,17 @@ from ..scan import ScanResult
 from ..suspects import MIN_PREVALENCE_GAP, Suspect, suspect_of
 from .statistics import unit_columns, within_classes
 
+# These three bound the time and the length of the list.
 MAX_PER_CLASS = 8
 MAX_CANDIDATES = 80  # of each class get a threshold, which is the slow step
 MAX_PARTS = 4
+
+# The rest were set by hand on planted sets.
 # Two concepts are the same thing if their strengths correlate this well within classes.
 DUPLICATE_CORRELATION = 0.7
 # This is enough if the second also loses its prevalence gap among the images that lack the first.
 RELATED_CORRELATION = 0.35
-MIN_NON_CARRIERS = 8  # in the class and outside it, to measure that gap
+MIN_NON_CARRIERS = 8  # If fewer images seem to lack a suspect, most are carriers that were missed.
 MIN_CARRIER_AGREEMENT = 0.9  # the share of images on which two suspects must agree to have the same carriers
 
 

@@ -41,11 +41,11 @@ from .detectors import Detectors, local_concepts
 from .layers import PIXELS, grids_of
 from .measurements import measure
 
-# The number of concepts in each layer: for two classes, for each further class, and at most.
+# The number of concepts in each layer: for two classes, for each further class, and at most. Set by hand.
 MIN_CONCEPTS = 48
 CONCEPTS_PER_CLASS = 8
 MAX_CONCEPTS = 400
-IMAGES_PER_JOB = 256
+IMAGES_PER_JOB = 256  # so that little work is lost if a scan is interrupted
 
 
 class Batch(NamedTuple):

@@ -31,13 +31,15 @@ from .sources import SourceDifference, discrimination_accuracy, find_sources, mo
 from .statistics import correlations_within_classes
 
 TOO_FEW_MISTAKES = "the model makes too few held-out mistakes to show one."
-MIN_BACKGROUND_INPUT_SIDE = 96  # In a smaller input, subject and background cannot be separated.
-# Prevalence gaps.
-MIN_BACKGROUND_GAP = 0.3
-MIN_WHOLE_CLASS_GAP = 0.85
+# These two bound the time.
 MAX_RESTYLED_IMAGES = 100  # get a look, to see whether it explains a difference of source
-MIN_REMAINING_ACCURACY = 0.92  # If the classes can still be separated this well, it does not.
 MAX_OUTLINED_CARRIERS = 24
+
+# The rest were set by hand on planted and clean sets.
+MIN_BACKGROUND_INPUT_SIDE = 96  # In a smaller input, subject and background cannot be separated.
+MIN_BACKGROUND_GAP = 0.3  # in prevalence
+MIN_WHOLE_CLASS_GAP = 0.85
+MIN_REMAINING_ACCURACY = 0.92  # If restyled classes can still be separated this well, their sources differ.
 MIN_PEAKS_ON_MARK = 0.6  # A concept that peaks on a mark in this share of its carriers is a piece of it.
 MIN_SHARED_CARRIERS = 0.8  # A piece is seldom seen without the whole.
 

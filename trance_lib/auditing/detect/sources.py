@@ -6,15 +6,16 @@ import numpy as np
 
 from ...utils.messages import listed
 from .measurements import COLOURLESS, MEASUREMENTS
-from .statistics import fisher_discriminant
+from .statistics import N_FOLDS, fisher_discriminant
 
+# These three were set by hand on clean sets, whose subjects alone often give 80 to 95%.
+RIDGE = 0.03  # on the covariance of the standardised measurements
 MIN_ACCURACY = 0.97  # balanced, and cross-validated
 MIN_ACCURACY_LOWER_BOUND = 0.92  # of its one-sided 95% interval
-N_FOLDS = 5
 MIN_FOR_SOURCE_TEST = 18  # images of a class. With fewer, even no mistake at all would miss the lower bound.
+# These two bound the time.
 MAX_IMAGES_PER_CLASS = 300
 MAX_RIVALS = 12
-RIDGE = 0.03  # on the covariance of the standardised measurements
 
 
 class SourceDifference(NamedTuple):

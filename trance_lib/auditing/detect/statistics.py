@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+N_FOLDS = 5  # in a cross-validation, by convention
+MAX_P_VALUE = 0.01  # by convention, for a single test that accuses the data or refuses a model
+
 
 class Discriminant(NamedTuple):
     """Fisher's linear discriminant of two groups of points."""

@@ -18,9 +18,9 @@ from .edits import EditSources, ImageEdit, Pair, Pictures, SavedEdit, Subjects, 
 from .mark_colours import MarkColours
 
 MAX_PATCH_SIDE = 448  # twice a usual network's input
-BACKDROP_SIDE = 224
-SAVED_MASK_SIZE = (112, 112)  # in an audit that is saved without pictures
-SEAM_BLUR = 0.01  # of the picture's shorter side
+BACKDROP_SIDE = 224  # a usual network's input
+SAVED_MASK_SIZE = (112, 112)  # as large as a thumbnail, in an audit that is saved without pictures
+SEAM_BLUR = 0.01  # of the picture's shorter side, set by eye
 
 Origins = tuple[tuple[int, int | None], ...]  # for each donor: the image that has the suspect, and that of its control
 

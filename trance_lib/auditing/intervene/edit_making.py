@@ -8,6 +8,7 @@ import torch
 from ..data.reader import ImageReader
 from ..detect.backgrounds import SubjectSegmenter
 from ..detect.layers import strengths_in
+from ..detect.plain_suspects import MIN_NON_CARRIERS
 from ..scan import ScanResult
 from ..suspects import BACKGROUND, COLUMN, MARK, OWN_EDIT, PART, Suspect
 from .donor_edits import MAX_PATCH_SIDE, Paste, Swap, mask_over
@@ -17,14 +18,15 @@ from .mark_colours import MarkColours, have_usual_area
 from .pixel_tests import MAX_EDITED_IMAGES, MIN_SUCCESS_RATE
 from .regions import outlines_of, regions_in_images, subject_sample
 
+# These three are judgements.
+MIN_SOUND_SHARE = 0.5  # If most outlines fail the check, those that pass are neither typical nor reliable.
 MAX_MARK_AREA = 0.8  # A frame and its margin may cover much of a picture.
 MAX_PART_AREA = 0.5  # A larger region leaves no room for a control.
+# The rest bound the time, and the size of a saved audit.
 MAX_DONORS = 32  # patches for tests, and as many for training
-MIN_CONTROL_DONORS = 8  # If fewer images of a class seem to lack a suspect, most are carriers that were missed.
 N_TRIAL_PASTES = 8
 MAX_BACKDROPS = 24
 MAX_SPARE_BACKDROPS = 8
-MIN_SOUND_SHARE = 0.5  # If most outlines fail the check, those that pass are neither typical nor reliable.
 MAX_TRIES_PER_BACKDROP = 4  # twice as many as are needed at `MIN_SOUND_SHARE`
 
 
@@ -100,7 +102,7 @@ def _make_paste(
     # Some scenery is pasted along with a suspect, so the controls come from images of the same class.
     same_class = non_carriers[scan.labels[non_carriers] == suspect.label]
     controls = [None] * len(images)
-    if len(same_class) >= MIN_CONTROL_DONORS:
+    if len(same_class) >= MIN_NON_CARRIERS:
         controls = np.resize(same_class, len(images)).tolist()
     origins = tuple(zip(images.tolist(), controls))
 

@@ -9,9 +9,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from PIL import Image
 
+from ..detect.mark_search import MAX_HOLE_AREA
+
+# These were set on the demo's ruler and on planted marks.
 LEVELS = 8  # of each of red, green and blue
 MIN_ODDS = 1.5  # A mark's colours are so much commoner inside the outlines than outside. Scenery stays below 1.
-MAX_HOLE_AREA = 0.15  # of the picture: the letters on a label are part of it, and what a frame holds is not
 EDGE_WIDTH = 0.01  # of the picture's side: where a mark blends into its surroundings
 
 

@@ -10,11 +10,12 @@ NOT_RELIED_ON = "not relied on"
 INCONCLUSIVE = "inconclusive"
 NOT_TESTED = "not tested"
 
-MIN_EDITED_IMAGES = 10
+MIN_EDITED_IMAGES = 10  # a judgement: fewer give too wide an interval to decide anything
 MAX_EDITED_IMAGES = 2000  # in an audit. An effect that needs more lies within about 0.01 of the least effect.
 PROOF_CONFIDENCE = 0.975  # Adding and hiding can each prove reliance, so they share an error rate of 5%.
 CLEARING_CONFIDENCE = 0.9  # Two one-sided tests at 5%. Adding and hiding must both pass, so they need no correction.
 EARLY_CONFIDENCE = 0.995  # Haybittle and Peto's rule: stopping early on so strict a level hardly adds to the error.
+# The rest are judgements.
 PSEUDO_DIFFERENCE = 0.25  # see `interval`
 MIN_SUCCESS_RATE = 0.6  # An edit that mostly fails to add or remove a suspect cannot show that it is ignored.
 # Every photograph has a background and an edge. An edit alone makes a finding of one if it flips so many predictions.

@@ -16,7 +16,7 @@ from .evaluation import IMAGES_PER_ROUND, Classifier, Editor
 from .pixel_tests import INCONCLUSIVE, MAX_EDITED_IMAGES, MIN_EDITED_IMAGES, EditResult, PixelTest
 from .regions import outlines_of
 
-N_SHIFT_IMAGES = 16  # over which a suspect's effect on the features is averaged
+N_SHIFT_IMAGES = 16  # over which a suspect's effect on the features is averaged. It bounds the time.
 # Forward passes. Each image is run edited, with the control edit and unedited. To hide a suspect, it is also outlined.
 PASSES_TO_ADD = 3
 PASSES_TO_HIDE = 4

@@ -7,8 +7,8 @@ import numpy as np
 from ..suspects import MIN_ACCURACY_LOSS
 from .pixel_tests import INCONCLUSIVE, NOT_RELIED_ON, NOT_TESTED, RELIED_ON, Interval
 
-MIN_GROUP_SIZE = 5  # for a group's accuracy to be compared with another's
-Z_95 = 1.96
+MIN_GROUP_SIZE = 5  # images, for a group to be compared with another: the usual least count of a table
+Z_95 = 1.96  # the normal quantile of a 95% interval
 
 
 def wilson(right: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

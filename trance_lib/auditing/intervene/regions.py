@@ -13,11 +13,11 @@ from ..detect.mark_search import MarkDetector, outlines
 from ..scan import ScanResult
 from ..suspects import BACKGROUND, Suspect
 
+# These three were set by eye, on planted marks.
 PEAK_SHARE = 0.5  # A part's region is where its map exceeds this share of its peak.
-# Regions are widened by these shares of the picture's side.
-PART_MARGIN = 0.04
+PART_MARGIN = 0.04  # Regions are widened by these shares of the picture's side.
 MARK_MARGIN = 0.022
-OUTLINE_SIDE = 64  # of the outlines that a suspect keeps
+OUTLINE_SIDE = 64  # of the outlines that a suspect keeps, for the size of a saved audit
 OUTLINES_AT_ONCE = 512  # Their regions take 100 MB at 224 px.
 N_SUBJECT_PICTURES = 64  # With 32, the outlines on HAM10000 varied widely with the draw.
 

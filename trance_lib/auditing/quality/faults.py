@@ -9,6 +9,7 @@ import numpy as np
 from ...utils.messages import listed
 from ..data.labelled import Labelled
 from ..findings import Finding, FlaggedImage
+from ..intervene.real_groups import MIN_GROUP_SIZE
 from ..scan import ScanResult
 from ..suspects import LOOK, MARK, Suspect
 from .mislabelled import Doubts, mislabelled, significant_kappa
@@ -19,14 +20,14 @@ LABEL = "label"
 WEAK_CLASS = "weak class"
 SPLIT_AGAIN = "Train again on a clean split: audit.clean_split() gives one, and so does --clean-split FILE."
 
+# These four are judgements.
 LARGE_LEAK_SHARE = 0.1  # of the held-out images
 # Any data set has a few odd pictures. A finding needs this share of the images, kept within these two counts.
 MIN_DOUBTED_SHARE = 0.02
 MIN_DOUBTED_RANGE = 3, 20
 MIN_MODEL_KAPPA = 0.4  # A third of the labels of two classes flipped leave a perfect model 0.33.
-MIN_CLASS_IMAGES = 5  # to call a class weak
 
-# These lie among the severities of shortcuts, in findings.py.
+# These lie among the severities of shortcuts, in findings.py. Only their order matters.
 LARGE_LEAK_SEVERITY = 5.5
 WEAK_CLASS_SEVERITY = 1.6
 SMALL_LEAK_SEVERITY = 1.5
@@ -178,7 +179,7 @@ def _weak_class(scan: ScanResult, label: int) -> Finding | None:
     images = np.flatnonzero(scan.labels == label)
     for judged, which in (images[scan.held[images]], "held-out images"), (images, "images"):
         wrong_predictions = scan.predicted[judged][scan.predicted[judged] != label].tolist()
-        if len(judged) < MIN_CLASS_IMAGES or len(wrong_predictions) <= len(judged) / 2:
+        if len(judged) < MIN_GROUP_SIZE or len(wrong_predictions) <= len(judged) / 2:
             continue
         commonest = Counter(wrong_predictions).most_common(3)
         instead = listed([f"“{scan.class_name(other)}” ({count})" for other, count in commonest])

@@ -15,13 +15,15 @@ from ..detect.columns import MISSING, ColumnDetector
 from ..detect.scanning import add_measured_concepts
 from ..detect.sources import MIN_FOR_SOURCE_TEST, discrimination_accuracy
 from ..findings import ASSOCIATED_SEVERITY, Finding, FlaggedImage, association_evidence
-from ..intervene.real_groups import wilson
+from ..intervene.real_groups import MIN_GROUP_SIZE, wilson
 from ..scan import ScanResult
 from ..suspects import ATTRIBUTE, COLUMN, FALSE_DISCOVERY_RATE, MIN_ACCURACY_LOSS, PART, Suspect, suspect_of
 
+# Memory and time set these limits.
 MAX_COLUMNS = 20
 MAX_GROUPS = 2000
 
+# The rest are judgements.
 # A column gives a class away if its Youden index, and the lower limit of that, reach these.
 MIN_YOUDEN_INDEX = 0.5
 MIN_YOUDEN_LOWER_LIMIT = 0.25
@@ -31,7 +33,6 @@ MIN_CELL_SIZE = 3  # held-out images of one group and class
 MAX_FAILURES = 5  # of one column
 
 MIN_PREVALENCE_GAP = 0.4  # of a suspect, between a group and the other images
-MIN_COMPARABLE_IMAGES = 5  # to compare a group within its classes
 MIN_Z = 3.3  # p = 0.001
 
 
@@ -188,14 +189,14 @@ def _suspects_by_group(scan: ScanResult, column: _Column, suspects: list[Suspect
             continue
         carried = suspect.carried(scan)
         residuals = carried - (np.bincount(column.label, carried) / counts.sum(0))[column.label]
-        gaps = np.bincount(column.group, residuals) / np.maximum(n_comparable, MIN_COMPARABLE_IMAGES)
+        gaps = np.bincount(column.group, residuals) / np.maximum(n_comparable, MIN_GROUP_SIZE)
         within_classes = (gaps >= MIN_PREVALENCE_GAP) & (gaps * np.sqrt(n_comparable) > MIN_Z * residuals.std())
 
         n_carriers = np.bincount(column.group, carried)
         share_elsewhere = (carried.sum() - n_carriers) / np.maximum(len(carried) - sizes, 1)
         is_shortcut = suspect.kind not in (PART, ATTRIBUTE)
         across_classes = (wilson(n_carriers, sizes)[0] - share_elsewhere >= MIN_PREVALENCE_GAP) & is_shortcut
-        for group in np.flatnonzero(np.where(n_comparable >= MIN_COMPARABLE_IMAGES, within_classes, across_classes)):
+        for group in np.flatnonzero(np.where(n_comparable >= MIN_GROUP_SIZE, within_classes, across_classes)):
             found[group].append(number)
     return found
 

@@ -5,7 +5,9 @@ import warnings
 import numpy as np
 import pandas as pd
 
-N_FOLDS = 5
+from ..detect.statistics import MAX_P_VALUE, N_FOLDS
+
+# These two bound the time and the memory.
 MAX_FITTED = 20_000  # images, for one regression or one clustering
 MAX_PROBABILITIES = 100_000_000  # images x classes
 
@@ -13,7 +15,6 @@ MAX_PROBABILITIES = 100_000_000  # images x classes
 MIN_REGRESSION_KAPPA = 0.3  # Below it, the regression has learnt too little to judge a label.
 MIN_CONFIDENT_SHARE = 0.25  # of the regression's mistakes; wrong labels alone give a half
 MIN_CLUSTER_KAPPA = 0.1
-MAX_P_VALUE = 0.01  # of the association between guesses and labels
 MIN_MARGIN = 0.5  # 0 lies midway between two clusters' centres, and 1 at a centre.
 MAX_AMBIGUOUS_SHARE = 0.14  # of images with a smaller margin; one cloud that is cut in two gives 0.2 to 0.3
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+# These, and the views, were set by hand on augmented copies. docs/independence.md names the sets.
 SIDE = 48  # at which two pictures are compared
 CENTRE = (SIDE - 1) / 2
 SKETCH_SIDE = 8
@@ -31,8 +32,7 @@ N_ALIGNMENT_STEPS = 6
 N_BLOCKS = 4  # in each direction
 MARGIN = 4  # pixels at each edge that are not compared
 MIN_DETAIL = 0.5  # a block's deviation, in grey levels
-# Correlations of fine detail. docs/independence.md says what they were set on.
-MIN_CORRELATION = 0.85
+MIN_CORRELATION = 0.85  # of fine detail
 MIN_LEAD_OVER_LOOKALIKES = 0.3
 
 Grey = np.ndarray  # SIDE x SIDE

@@ -7,10 +7,11 @@ import numpy as np
 
 from ...utils.messages import listed
 from ..data.audited_images import AuditedImages
+from ..detect.statistics import MAX_P_VALUE
 
+# These are judgements.
 MIN_INFORMEDNESS = 0.2  # of the way from guessing to no mistakes: 60% accuracy with two classes
 MIN_REORDERING_GAIN = 0.5  # in the accuracy of one class, and summed over all
-MAX_P_VALUE = 0.01
 MAX_ORDER_SHOWN = 100  # classes
 
 

@@ -15,7 +15,7 @@ from ..intervene.edits import ImageEdit
 from ..result import AuditResult
 from ..suspects import MIN_PREVALENCE_GAP, Suspect
 
-SWAP_PROBABILITY = 0.6  # that a picture gets another background
+SWAP_PROBABILITY = 0.6  # that a picture gets another background; a judgement
 
 
 @dataclass(eq=False)

@@ -6,34 +6,45 @@ presence  images x suspects, true where an image carries a suspect
 The few images that break a pattern are too few to fit hundreds of weights: a head would learn them by heart. So two
 ridge regressions on all the images first give a score for each class and for each suspect. Only the mixture of those
 few scores is then fitted on balanced groups, from cross-validated values (stacking).
+
+The audited network may itself have learned those images by heart, so that they look easier than new ones are. DINOv2
+has not seen their labels. So a balanced head on its embeddings can teach the audited last layer instead (distillation).
 """
 
 import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import nn
 
 from ...images.folders import PARTS
+from ...utils.progress import progress
 from ..data.labelled import stratified_order
-from ..detect.statistics import within_classes
+from ..detect.layers import embeddings
+from ..detect.statistics import N_FOLDS, within_classes
 from ..intervene.evaluation import Classifier
 from ..intervene.real_groups import MIN_GROUP_SIZE
 from ..result import AuditResult
 from ..scan import ScanResult
-from ..suspects import COLUMN, MARK, Suspect
+from ..suspects import COLUMN, MARK, MIN_ACCURACY_LOSS, Suspect
 from .refitting import RIDGE, Head, channel_scale, class_balancing_weights
 from .tuning import MAX_PROBED_IMAGES
 
-N_FOLDS = 5
 # The mixture sees this share of the scatter within each group, so it mostly equalises the groups' means. Of 1, 0.5 and
 # 0.2, this was best on PACS and on the training images of Waterbirds and CelebA.
 KEPT_SCATTER = 0.2
 LOGIT_SCALE_RANGE = 0.5, 20.0  # The scores lie near 0 and 1. At 20, a softmax is already saturated.
+STUDENT_RIDGE = 0.03  # the only value tried. A teacher's logits have far less noise than labels.
+
+
+class Balanced(NamedTuple):
+    network: nn.Module
+    accuracy: float  # on the worst held-out group
+    handicap: float = 0.0  # in a comparison of accuracies
 
 
 class Balancing:
-    """Gives a network a balanced last layer. Each method also returns its accuracy on the worst held-out group."""
+    """Gives a network a balanced last layer."""
 
     def __init__(self, result: AuditResult, suspects: list[Suspect]) -> None:
         scan = result.scan
@@ -50,31 +61,51 @@ class Balancing:
             is_validation = scan.held & (result.clusters.parts == PARTS.index("val"))
         self._validation = order[is_validation[order]][:limit]
 
-    def on_audited_features(self) -> tuple[nn.Module, float]:
+    def on_audited_features(self) -> Balanced:
+        """If a group is not held out, nothing shows whether this fails there. It must then lead by a clear margin."""
         features = self._result.scan.features
         network = copy.deepcopy(self._result.model.network)
-        return network, self._refit(network, features[self._fitted], features[self._validation])
+        balanced = self._refit(network, self._balanced_rows(features[self._fitted]), features)
+        n_held = np.bincount(self._cells[self._validation], minlength=self._cells.max() + 1)
+        lacks_group = (n_held < MIN_GROUP_SIZE) & (np.bincount(self._cells) >= MIN_GROUP_SIZE)
+        return balanced._replace(handicap=MIN_ACCURACY_LOSS if lacks_group.any() else 0.0)
 
-    def on_features_of(self, network: nn.Module) -> tuple[nn.Module, float]:
+    def taught_by_dinov2(self) -> Balanced:
+        """On the audited features too. Raises OSError if DINOv2 cannot be loaded."""
+        scan = self._result.scan
+        thumbnails = map(scan.thumbnail, progress(self._fitted.tolist(), "A teacher"))
+        points = embeddings(thumbnails, self._result.model.device)
+        logits = self._balanced_rows(points).logits(points)
+        features = scan.features[self._fitted]
+        labels = scan.labels[self._fitted]
+        weights = class_balancing_weights(labels) * group_weights(labels, self._presence[self._fitted])
+        scale = channel_scale(features)
+        student = _ridge((features / scale).astype(float), logits, weights, STUDENT_RIDGE)
+        network = copy.deepcopy(self._result.model.network)
+        return self._refit(network, Head(student.weight / scale, student.bias), scan.features)
+
+    def on_features_of(self, network: nn.Module) -> Balanced:
         """This reads the images, and changes the network."""
         classifier = Classifier(self._result.model.with_network(network), self._result.scan.last_layer)
         images = np.concatenate([self._fitted, self._validation])
-        features = classifier.predict_images(self._result.reader.content, images).features
-        return network, self._refit(network, *np.split(features, [len(self._fitted)]))
+        features = np.zeros_like(self._result.scan.features)
+        features[images] = classifier.predict_images(self._result.reader.content, images).features
+        return self._refit(network, self._balanced_rows(features[self._fitted]), features)
 
-    def _refit(self, network: nn.Module, fitted: np.ndarray, validation: np.ndarray) -> float:
+    def _balanced_rows(self, features: np.ndarray) -> Head:
+        own = self._fitted
+        return balanced_rows(features, self._result.scan.labels[own], self._presence[own], self._is_sure[own])
+
+    def _refit(self, network: nn.Module, rows: Head, features: np.ndarray) -> Balanced:
         scan = self._result.scan
         layer: Any = network.get_submodule(scan.last_layer or "")
-        own = self._fitted
-        head = balanced_head(
-            Head.of(layer), fitted, scan.labels[own], self._presence[own], self._is_sure[own], layer.bias is not None
-        )
+        head = with_rows(Head.of(layer), scan.classes, rows, features[self._fitted], layer.bias is not None)
         head.copy_into(layer)
-        is_right = head.predict(validation) == scan.labels[self._validation]
+        is_right = head.predict(features[self._validation]) == scan.labels[self._validation]
         cells = self._cells[self._validation]
         groups = [cells == cell for cell in np.flatnonzero(np.bincount(cells) >= MIN_GROUP_SIZE)]
         groups.append(self._breaks_pattern[self._validation])  # However few they are, they are what the repair is for.
-        return float(min(is_right[group].sum() / max(group.sum(), 1) for group in groups))
+        return Balanced(network, float(min(is_right[group].sum() / max(group.sum(), 1) for group in groups)))
 
 
 def cells_of(labels: np.ndarray, presence: np.ndarray) -> np.ndarray:
@@ -108,10 +139,8 @@ def surely_grouped(scan: ScanResult, suspects: list[Suspect]) -> np.ndarray:
     return is_sure
 
 
-def balanced_head(
-    head: Head, features: np.ndarray, labels: np.ndarray, presence: np.ndarray, is_sure: np.ndarray, has_bias: bool
-) -> Head:
-    """The rows of classes without images stay as they are in `head`."""
+def balanced_rows(features: np.ndarray, labels: np.ndarray, presence: np.ndarray, is_sure: np.ndarray) -> Head:
+    """A row for each class that has images."""
     from scipy.optimize import minimize_scalar
     from scipy.special import log_softmax
 
@@ -140,12 +169,15 @@ def balanced_head(
         return float(-weights @ (log_softmax(logit_scale * mixed, 1) * one_hot[is_sure]).sum(1))
 
     logit_scale = minimize_scalar(loss, bounds=LOGIT_SCALE_RANGE).x
-    rows = logit_scale * mixture.weight @ scorer.weight / scale
-    offsets = logit_scale * mixture.logits(scorer.bias)
-    if not has_bias:  # The offsets go along the direction in which every image is about 1.
-        rows += np.outer(offsets, np.linalg.lstsq(features, np.ones(len(features)), rcond=1e-4)[0])
-        offsets = 0 * offsets
+    return Head(logit_scale * mixture.weight @ scorer.weight / scale, logit_scale * mixture.logits(scorer.bias))
 
+
+def with_rows(head: Head, classes: list[int], new: Head, features: np.ndarray, has_bias: bool) -> Head:
+    """The rows of the other classes stay as they are in `head`."""
+    rows, offsets = new
+    if not has_bias:  # The offsets go along the direction in which every image is about 1.
+        rows = rows + np.outer(offsets, np.linalg.lstsq(features, np.ones(len(features)), rcond=1e-4)[0])
+        offsets = 0 * offsets
     weight = head.weight.copy()
     bias = head.bias.copy()
     weight[classes] = head.weight[classes].mean(0) + rows

@@ -18,7 +18,7 @@ from ..intervene.evaluation import Classifier
 from ..quality.groups import groups_in
 from .verdict import MIN_GROUP_SIZE, WITH, Group, worst_group_change
 
-SPECIFICITY = 0.9
+SPECIFICITY = 0.9  # a usual operating point in screening
 N_THRESHOLD_ROUNDS = 20  # Two classes need one. More classes settle within a few.
 MODELS = ["before", "after", "threshold_moved"]
 

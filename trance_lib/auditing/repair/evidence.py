@@ -22,7 +22,7 @@ from .refitting import Head
 from .verdict import HIDDEN, MIN_GROUP_SIZE, OTHER_CLASSES, PASTED, WITH, WITHOUT, Group, worst_group_change
 
 HEADS = ("before", "after", "refit_alone")
-UNRELATED_IMAGES = 32
+UNRELATED_IMAGES = 32  # for time
 
 
 class NewPredictions(NamedTuple):
@@ -100,7 +100,7 @@ def known_groups_that_fell(scan: ScanResult, after: np.ndarray) -> Iterator[str]
                 own = members.to_numpy()
                 title = f"“{scan.class_name(label)}” in “{cell}”"
                 groups[title] = Group(0, "", WITH, own, was_right[own], is_right[own], is_right[own])
-        if groups and (change := worst_group_change(groups)).after < change.before:
+        if groups and (change := worst_group_change(groups)).fell:
             yield f"The worst group by “{column}” fell: its accuracy is {change}."
 
 

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from ..detect.statistics import within_classes
 
+# These were set by hand on planted sets.
 MIN_VARIATION = 2.0  # the sum of squares of a suspect's presence within classes that a regression needs
 MAX_LOGIT_SCALE = 8.0
 SAME_SHIFT_COSINE = 0.9

@@ -24,7 +24,7 @@ from ..quality.plausibility import require_class_order
 from ..result import AuditResult
 from ..suspects import LOOK, MARK, Suspect
 from .augmentation import Augmentation
-from .balancing import Balancing, group_weights
+from .balancing import Balanced, Balancing, group_weights
 from .evidence import (
     NewPredictions,
     against_moved_threshold,
@@ -48,6 +48,7 @@ from .tuning import Start, Tuning, started_from
 from .verdict import MIN_GROUP_SIZE, judge
 
 METHODS = ("auto", "head", "tune", "balance")
+# These four are judgements.
 CONTROL_PENALTY = 30.0
 MIN_EXCEPTIONS = 3  # images that break a suspect's pattern, to learn from where it has no edit
 MAX_IMAGE_WEIGHT = 10.0  # in tuning, where one image would otherwise decide its batch
@@ -155,25 +156,28 @@ class Repairer:
         )
 
     def _balanced(self, settings: RepairSettings) -> nn.Module:
-        """On the audited network's features or on the start's, whichever gives the better worst group."""
+        """Of the ways to get a balanced last layer, the one with the best worst group. A tie goes to the first."""
         for number, suspect in self._chosen.items():
             self._require_exceptions(number, suspect)
         balancing = Balancing(self._result, list(self._chosen.values()))
-        own, own_accuracy = balancing.on_audited_features()
-        if self._why_no_images:
-            return own
-        start = self._pretrained("Balancing") if settings.start is None else settings.start
-        network = started_from(self._result, start)
-        if self._has_audited_features(network):
-            return own
-        other, other_accuracy = balancing.on_features_of(network)
-        # A tie goes to the start, since the audited network may have learned the few exceptions by heart.
-        kept = "start's" if other_accuracy >= own_accuracy else "audited network's"
-        self._steps.append(
-            f"The worst held-out group had {own_accuracy:.0%} on the audited network's features, and "
-            f"{other_accuracy:.0%} on the start's. The {kept} were kept, so the figures here may be a little high."
-        )
-        return other if other_accuracy >= own_accuracy else own
+        options: dict[str, Balanced] = {}
+        if not self._why_no_images:
+            start = self._pretrained("Balancing") if settings.start is None else settings.start
+            network = started_from(self._result, start)
+            if not self._has_audited_features(network):
+                options["on the start's features"] = balancing.on_features_of(network)
+        if self._scan.data.has_pictures:
+            try:
+                options["on the audited features, taught by DINOv2"] = balancing.taught_by_dinov2()
+            except OSError as error:
+                self._steps.append(f"DINOv2 could not be loaded as a teacher. {error}")
+        options["on the audited features"] = balancing.on_audited_features()
+        best = max(options, key=lambda name: options[name].accuracy - options[name].handicap)
+        if len(options) > 1:
+            tried = "; ".join(f"{option.accuracy:.0%} {name}" for name, option in options.items())
+            self._steps.append(f"The worst held-out group had {tried}. So the figures here may be a little high.")
+        self._steps.append(f"The last layer was balanced {best}.")
+        return options[best].network
 
     def _has_audited_features(self, module: nn.Module) -> bool:
         """Whether it differs from the audited network in the last layer only."""

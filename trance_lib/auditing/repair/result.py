@@ -23,7 +23,7 @@ from .verdict import MIN_GROUP_SIZE
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_ROWS_SHOWN = 24
+MAX_ROWS_SHOWN = 24  # as many as fit a screen
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -27,6 +27,7 @@ from .augmentation import Augmentation
 from .refitting import Head, class_balancing_weights, fit_probe
 from .training_inputs import TrainingInputs
 
+# These are usual values for fine-tuning, or bound the time, unless a comment says otherwise.
 EPOCHS = 4
 BATCH_SIZE = 16
 MAX_GRADIENT_NORM = 1.0
@@ -38,7 +39,7 @@ VALIDATION_SHARE = 0.15
 MAX_VALIDATION_IMAGES = 500
 PENALTIES = (1.0, 30.0, 1000.0)  # on a new last layer; the validation images choose
 MAX_PROBED_IMAGES = 5000
-MIN_SHARED_WEIGHTS = 0.8  # the share of the network's numbers that a start must have
+MIN_SHARED_WEIGHTS = 0.8  # the share of the network's numbers that a start must have; a judgement
 
 Start = nn.Module | SplitModel | Mapping[str, Any] | str | os.PathLike[str]
 

@@ -18,8 +18,8 @@ HIDDEN = "without (hidden)"
 PASTED = "with (pasted)"
 OTHER_CLASSES = "other classes"
 
-MAX_TOLERATED_LOSS = 0.15  # The images that a shortcut helped may lose this much accuracy without it being harm.
-N_RESAMPLES = 2000
+MAX_TOLERATED_LOSS = 0.15  # a judgement: what the images that a shortcut helped may lose without it being harm
+N_RESAMPLES = 2000  # usual for a 95% bootstrap interval
 
 
 class Group(NamedTuple):
@@ -56,6 +56,11 @@ class AccuracyChange(NamedTuple):
     low: float
     high: float
 
+    @property
+    def fell(self) -> bool:
+        """In whole points, as it is reported."""
+        return round(100 * self.after) < round(100 * self.before)
+
     def __str__(self) -> str:
         change = f"the change lies between {100 * self.low:+z.0f} and {100 * self.high:+z.0f} points"
         if self.title_before == self.title_after:
@@ -83,12 +88,13 @@ def judge(groups: list[Group], reliance: list[str], doubts: list[str], falls: li
     worst_real = worst_group_change({group.title: group for group in real}) if real else None
     aggregates = [worst_group_change({title: whole}) for title, whole in _classes_and_unmarked(groups).items()]
     # Where the images that a shortcut misleads are too few to count, how much it lifts the others is unknown.
-    lacks_misled_images = sum(group.presence in (WITH, PASTED) for group in measured) < 2
+    counts = Counter(group.presence for group in measured)
+    lacks_misled_images = counts[WITH] + counts[PASTED] < 2 or (len(real) == len(measured) and counts[WITHOUT] < 2)
 
     facts = [*reliance, *_real_accuracy(groups)]
     if worst:
         facts.append(f"Accuracy on the worst group is {worst}.")
-    if worst_real and worst_real.after < worst_real.before:
+    if worst_real and worst_real.fell:
         falls = [f"The worst group of real images fell: its accuracy is {worst_real}.", *falls]
 
     if harm := _harm(aggregates, worst, worst_real, lacks_misled_images):
@@ -97,7 +103,7 @@ def judge(groups: list[Group], reliance: list[str], doubts: list[str], falls: li
 
     doubts = [*falls, *_unmeasured_classes(groups), *doubts]
     largest_loss = min(aggregates, key=lambda each: each.after - each.before, default=None)
-    if largest_loss and largest_loss.after < largest_loss.before:
+    if largest_loss and largest_loss.fell:
         facts.append(f"The largest loss: accuracy is {largest_loss}.")
     if worst is None or (worst.low <= 0 and lacks_misled_images):
         doubts = doubts or ["The images that the suspect misleads were not measured."]

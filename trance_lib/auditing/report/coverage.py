@@ -6,9 +6,9 @@ from collections import Counter
 import numpy as np
 
 from ...utils.messages import listed
-from ..data.labelled import MIN_CLASS_SIZE, Labelled, first_few
+from ..data.labelled import MAX_NAMES_SHOWN, MIN_CLASS_SIZE, Labelled, first_few
 from ..detect import looks, mark_search, sources
-from ..detect.confirmation import is_gradual
+from ..detect.confirmation import may_belong_to_class
 from ..detect.shortcuts import MIN_BACKGROUND_INPUT_SIDE, TOO_FEW_MISTAKES, is_too_small_for_backgrounds
 from ..intervene.budget import budget_for_all
 from ..quality.mislabelled import can_judge_labels
@@ -18,7 +18,6 @@ from ..scan import ScanResult
 from ..suspects import BACKGROUND, MIN_PREVALENCE_GAP, Suspect
 
 EARLIER_RELEASE = "an earlier release made this audit."
-MAX_NAMES_SHOWN = 5
 MAX_LOST_SHARE = MIN_PREVALENCE_GAP  # of a class. The rarest shortcut that is sought could lie in so many lost images.
 
 
@@ -122,12 +121,12 @@ def _attribute_search(result: AuditResult) -> str:
     if result.why_no_attributes:
         return f"Attributes of whole pictures were not sought: {result.why_no_attributes}"
     sentence = "Attributes of whole pictures were sought, but show only if some held-out images break their pattern."
-    gradual = [str(number) for number, suspect in enumerate(result.suspects) if is_gradual(result.scan, suspect)]
-    if not gradual:
+    numbers = [str(number) for number, each in enumerate(result.suspects) if may_belong_to_class(result.scan, each)]
+    if not numbers:
         return sentence
     return (
-        f"{sentence} The model's mistakes also follow some that vary gradually, as a real part of a class does. "
-        f"Look at these suspects: {', '.join(gradual)}."
+        f"{sentence} The model's mistakes also follow some that vary gradually, or that only one class has. "
+        f"Those may be real parts of a class, or shortcuts. Look at these suspects: {', '.join(numbers)}."
     )
 
 

@@ -15,6 +15,7 @@ from ..findings import FlaggedImage
 from ..scan import ScanResult
 from ..suspects import Suspect
 
+# These keep the page small enough to send.
 N_FIRST_SHOWN = 48  # images of a list
 THUMBNAIL_SIDE = 96
 MAX_THUMBNAILS = 2000

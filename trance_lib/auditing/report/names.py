@@ -11,7 +11,7 @@ from ...utils.torch_state import plain_torch
 from ..result import AuditResult
 from ..suspects import by_priority
 
-MAX_NAMED = 16  # suspects, and as many mistakes
+MAX_NAMED = 16  # suspects, and as many mistakes. It bounds the time.
 
 
 def suspect_name(number: int, gallery: Gallery) -> str:

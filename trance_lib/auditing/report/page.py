@@ -39,7 +39,7 @@ MAX_GROUP_ROWS = 300
 MAX_COMPARED = 12
 MAX_SUSPECTS_WITH_LARGE_TILES = 120
 MAX_SUSPECTS_WITH_TILES = 1000
-MIN_SAME_MISTAKES = 0.8  # the intersection over union at which two patterns describe the same wrong images
+MIN_SAME_MISTAKES = 0.8  # a judgement: two patterns whose wrong images overlap this much are one
 
 
 class Tiles(NamedTuple):
@@ -49,6 +49,7 @@ class Tiles(NamedTuple):
     side: int
 
 
+# These were set by eye.
 LARGE_TILES = Tiles(5, 160)
 SMALL_TILES = Tiles(3, 88)
 COMPARED_TILES = Tiles(3, 120)
