@@ -26,7 +26,7 @@ RESULTS = Path(__file__).resolve().parents[1] / "results" / "audit-real"
 NETWORK = "resnet18.a1_in1k"
 SIZE = 112
 IMAGENET_SEEDS = range(600, 616)
-FLOWER_SEEDS = range(516, 520)
+FLOWER_SEEDS = range(616, 620)
 SHORTCUT_KINDS = ["mark", "look", "source", "background", "attribute"]
 
 Labelled = list[tuple[Path, str]]

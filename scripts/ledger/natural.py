@@ -16,6 +16,7 @@ RUNS = {
 }
 AS_TRAINED = "as trained"
 OURS = "our default repair, without group labels"
+NEAREST = "the same, for the finding that is nearest to the truth"
 
 
 def _result(name: str) -> dict:
@@ -30,10 +31,11 @@ def _over_seeds(values: list[float]) -> str:
 
 def _scored(name: str, remedy: str, measure: str) -> str:
     result = _result(name)
-    if remedy != OURS:
+    if remedy in result["rivals"]:
         return f"{result['rivals'][remedy][measure]:.2f}"
+    runs = [run.get("nearest", run) if remedy == NEAREST else run for run in result["seeds"].values()]
     # Without a finding there is no repair, and the model stays as it is.
-    return _over_seeds([run.get("scores", result["rivals"][AS_TRAINED])[measure] for run in result["seeds"].values()])
+    return _over_seeds([run.get("scores", result["rivals"][AS_TRAINED])[measure] for run in runs])
 
 
 def _first_auroc(name: str) -> str:
@@ -65,7 +67,7 @@ def remedies() -> str:
     rivals = list(_result(next(iter(RUNS)))["rivals"])
     rows = [
         (remedy, *(f"{_scored(name, remedy, 'worst')} ({_scored(name, remedy, 'auc')})" for name in RUNS))
-        for remedy in [*rivals, OURS]
+        for remedy in [*rivals, OURS, NEAREST]
     ]
     return markdown(["Worst group (AUC)", *(title for title, _ in RUNS.values())], rows)
 

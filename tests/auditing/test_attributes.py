@@ -23,6 +23,7 @@ from trance_lib.auditing.intervene.real_groups import FourGroups
 from trance_lib.auditing.repair import balancing
 from trance_lib.auditing.repair.balancing import balanced_rows, with_rows
 from trance_lib.auditing.repair.evaluation import with_moved_threshold
+from trance_lib.auditing.repair.evidence import lost_auc
 from trance_lib.auditing.repair.refitting import Head
 from trance_lib.auditing.report.coverage import what_was_done
 from trance_lib.cli import main
@@ -256,6 +257,15 @@ def test_a_moved_threshold_predicts_each_class_as_often_as_asked(n_classes):
     moved = with_moved_threshold(logits, like)
     np.testing.assert_allclose(np.bincount(moved.argmax(1)), np.bincount(like), atol=5)
     np.testing.assert_allclose((moved - logits).std(0), 0, atol=1e-9)
+
+
+def test_a_loss_of_auc_is_reported_and_a_gain_is_not():
+    generator = np.random.default_rng(0)
+    labels = np.arange(400) % 2
+    sharp, blunt = (np.eye(2)[labels] + generator.normal(0, noise, (400, 2)) for noise in (0.5, 1))
+    before, after = (roc_auc_score(labels, each[:, 1] - each[:, 0]) for each in (sharp, blunt))
+    assert f"from {before:.2f} to {after:.2f}" in next(lost_auc(labels, sharp, blunt))
+    assert not list(lost_auc(labels, blunt, sharp))
 
 
 def test_the_interval_of_a_loss_is_newcombes():

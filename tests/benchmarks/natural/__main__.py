@@ -78,7 +78,7 @@ def two_sided_auroc(truth: np.ndarray, strengths: np.ndarray) -> float:
 
 
 def ours(natural: NaturalSet, split: str, audit: tl.Audit, start: SplitModel) -> dict[str, object]:
-    """The default repair, for the first finding that has a suspect."""
+    """The default repair, for the first finding that has a suspect, and for the one that is nearest to the truth."""
     findings = json.loads(audit.findings.to_json(orient="records"))
     truth = natural.part(split)
     with_suspects = [finding for finding in findings if finding["suspect"] is not None]
@@ -89,12 +89,19 @@ def ours(natural: NaturalSet, split: str, audit: tl.Audit, start: SplitModel) ->
             finding["sites"] = {site: two_sided_auroc(truth.site == site, strengths) for site in truth.site.unique()}
     if not with_suspects:
         return {"findings": findings}
-    repair = audit.repair(with_suspects[0]["suspect"], start=copy.deepcopy(start.network))
-    return {
-        "findings": findings,
-        "repair": {name: getattr(repair, name) for name in ("method", "verdict", "objection", "summary", "steps")},
-        "scores": scores(natural, split, margins_of(predictions(repair.model, natural, split))),
-    }
+
+    def repaired(finding: dict) -> dict[str, object]:
+        repair = audit.repair(finding["suspect"], start=copy.deepcopy(start.network))
+        return {
+            "repair": {name: getattr(repair, name) for name in ("method", "verdict", "objection", "summary", "steps")},
+            "scores": scores(natural, split, margins_of(predictions(repair.model, natural, split))),
+        }
+
+    result = {"findings": findings} | repaired(with_suspects[0])
+    nearest = max(with_suspects[:N_FINDINGS], key=lambda finding: finding["auroc"])
+    if nearest is not with_suspects[0]:
+        result["nearest"] = repaired(nearest)
+    return result
 
 
 def main() -> None:

@@ -118,23 +118,32 @@ def _members(data: AuditedImages, column: str | None) -> dict[str, np.ndarray]:
     }
 
 
-def _ranking_scores(data: AuditedImages, all_logits: list[np.ndarray]) -> dict[str, dict[str, float]]:
-    """Each class against the rest. No threshold changes these, so they are not given for a moved one."""
-    from scipy.special import log_softmax
-    from sklearn.metrics import auc, roc_curve
+def mean_auc(labels: np.ndarray, logits: np.ndarray) -> float:
+    """Of each class against the rest."""
+    from sklearn.metrics import auc
 
-    classes = np.unique(data.labels).tolist()
+    return float(np.mean([auc(*curve) for curve in _roc_curves(labels, logits).values()]))
+
+
+def _roc_curves(labels: np.ndarray, logits: np.ndarray) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """By class: the rates of false alarms, and of hits."""
+    from scipy.special import log_softmax
+    from sklearn.metrics import roc_curve
+
+    log_probabilities = log_softmax(logits.astype(float), 1)
+    return {
+        label: roc_curve(labels == label, log_probabilities[:, label], drop_intermediate=False)[:2]
+        for label in np.unique(labels).tolist()
+    }
+
+
+def _ranking_scores(data: AuditedImages, all_logits: list[np.ndarray]) -> dict[str, dict[str, float]]:
+    """No threshold changes these, so they are not given for a moved one."""
     rows: dict[str, dict[str, float]] = {"AUC": {"images": len(data.labels)}}
     for name, logits in zip(MODELS[:2], all_logits):
-        log_probabilities = log_softmax(logits.astype(float), 1)
-        areas = []
-        for label in classes:
-            is_own = data.labels == label
-            alarms, hits, _ = roc_curve(is_own, log_probabilities[:, label], drop_intermediate=False)
-            areas.append(auc(alarms, hits))
+        rows["AUC"][name] = mean_auc(data.labels, logits)
+        for label, (alarms, hits) in _roc_curves(data.labels, logits).items():
             title = f"sensitivity at {SPECIFICITY:.0%} specificity: {data.class_name(label)}"
-            rows.setdefault(title, {"images": is_own.sum()})[name] = hits[
-                alarms.round(9) <= round(1 - SPECIFICITY, 9)
-            ].max()
-        rows["AUC"][name] = float(np.mean(areas))
+            is_specific = alarms.round(9) <= round(1 - SPECIFICITY, 9)
+            rows.setdefault(title, {"images": (data.labels == label).sum()})[name] = hits[is_specific].max()
     return rows

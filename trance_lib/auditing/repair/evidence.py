@@ -17,7 +17,7 @@ from ..intervene.pixel_tests import MIN_EDITED_IMAGES, EditResult, PixelTest
 from ..scan import ScanResult
 from ..suspects import Suspect
 from .balancing import cells_of
-from .evaluation import with_moved_threshold
+from .evaluation import mean_auc, with_moved_threshold
 from .refitting import Head
 from .verdict import HIDDEN, MIN_GROUP_SIZE, OTHER_CLASSES, PASTED, WITH, WITHOUT, Group, worst_group_change
 
@@ -29,6 +29,7 @@ class NewPredictions(NamedTuple):
     """Those of a repaired model, and the control for it."""
 
     real: np.ndarray  # for each image
+    held_logits: np.ndarray
     edited: Callable[[Suspect, EditResult, bool], np.ndarray]  # The last argument says whether the edit is hiding.
     control: Head | None
 
@@ -129,6 +130,19 @@ def against_moved_threshold(scan: ScanResult, suspects: list[Suspect], before: n
         "On real images the repair is not shown to do more than move the threshold. That alone takes their worst group "
         f"from {worst_before:.0%} to {beyond_threshold.before:.0%}, and the repair to {beyond_threshold.after:.0%}."
     )
+
+
+def lost_auc(labels: np.ndarray, before: np.ndarray, after: np.ndarray) -> Iterator[str]:
+    """From both models' logits for the held-out images. No threshold wins this loss back."""
+    if len(np.unique(labels)) < 2:
+        return
+    auc_before = round(mean_auc(labels, before), 2)
+    auc_after = round(mean_auc(labels, after), 2)
+    if auc_after < auc_before:
+        yield (
+            f"The held-out AUC falls from {auc_before:.2f} to {auc_after:.2f}, so wherever the pattern still holds, "
+            "the audited model ranks images better."
+        )
 
 
 @torch.no_grad()

@@ -30,6 +30,7 @@ from .evidence import (
     against_moved_threshold,
     groups_of,
     known_groups_that_fell,
+    lost_auc,
     table_of,
     unmeasured_groups,
     unrelated_photographs_changed,
@@ -323,6 +324,7 @@ class Repairer:
             before = self._head_of(self._model.network).logits(scan.features[scan.held])
             if sentence := against_moved_threshold(scan, list(self._chosen.values()), before, new.real[scan.held]):
                 worries.append(sentence)
+            reliance += lost_auc(scan.labels[scan.held], before, new.held_logits)
         doubts = [SOURCES_DIFFER, *worries] if self._result.has_different_sources else worries
         judgement = judge(groups, reliance, doubts, list(known_groups_that_fell(scan, new.real)))
         return Repair(
@@ -344,21 +346,24 @@ class Repairer:
             head = self._head_of(module)
             return NewPredictions(
                 head.predict(scan.features),
+                head.logits(scan.features[scan.held]),
                 lambda _, edit_result, __: head.predict(edit_result.features),
                 self._control(),
             )
         tuned = Classifier(self._model.with_network(module))
         held = np.flatnonzero(scan.held)
         real = scan.predicted.copy()
+        held_logits = np.empty((0, len(scan.data.class_names)))
         if len(held):
-            real[held] = tuned.predict_images(self._reader.content, held).predicted
+            held_logits = tuned.predict_images(self._reader.content, held).logits
+            real[held] = held_logits.argmax(1)
 
         def edited(suspect: Suspect, edit_result: EditResult, is_hiding: bool) -> np.ndarray:
             editor = images_to_edit(scan, self._reader, suspect, self._seed).editor
             cases = editor.hidden(edit_result.images) if is_hiding else editor.added(edit_result.images)
             return tuned.predict_edited(cases).predicted
 
-        return NewPredictions(real, edited, self._control())
+        return NewPredictions(real, held_logits, edited, self._control())
 
     def _reliance(self, module: nn.Module, suspect: Suspect, on_fitted: bool = False) -> PixelTest:
         """On held-out images, this is the very test that a check makes."""
