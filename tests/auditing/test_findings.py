@@ -11,6 +11,7 @@ from torchvision import transforms
 import trance_lib as tl
 from tests.benchmarks.planted.painters import plant
 from trance_lib.auditing.detect import backgrounds as _backgrounds
+from trance_lib.auditing.detect.mark_search import _follows_the_subject
 from trance_lib.auditing.detect.measurements import measure
 from trance_lib.auditing.detect.sources import find_sources
 from trance_lib.models.new_head import train_head
@@ -78,6 +79,14 @@ def test_a_regular_texture_is_a_mark_only_if_it_keeps_its_size(audited, radii, i
         return Image.composite(Image.fromarray(threads).convert("RGB"), picture, outline)
 
     assert ("mark" in set(audited(woven).findings.kind)) == is_a_mark
+
+
+def test_a_mark_at_the_edge_whose_outline_spills_over_the_subject_stays_a_mark():
+    outlines = np.zeros((24, 14, 14), bool)
+    outlines[:10, 2:12, 3:12] = True
+    assert _follows_the_subject(outlines)
+    outlines[:, 2:12, :3] = True
+    assert not _follows_the_subject(outlines)
 
 
 def test_photographs_with_nothing_wrong_give_one_line(audited):

@@ -329,11 +329,17 @@ class MarkSearch:
 
 
 def _follows_the_subject(inside: np.ndarray) -> bool:
-    """A regular texture recurs as exactly as a stamp does. But it lies on the subject, and changes its size with it."""
+    """A regular texture recurs as exactly as a stamp does. But it lies on the subject, and changes its size with it.
+
+    A mark's outline may spill over the subject too. Its usual cells then still lie towards the edge.
+    """
     lower, upper = np.quantile(np.sqrt(inside.sum((1, 2))), [0.25, 0.75])
     centres = (np.moveaxis(np.indices(inside.shape[1:]), 0, -1) + 0.5) / inside.shape[1:]
     distances = np.abs(centres - 0.5).max(-1)
-    is_central = (inside * (distances - distances.mean())).sum() < 0
+    shares = inside.mean(0)
+    is_central = all(
+        (cells * (distances - distances.mean())).sum() <= 0 for cells in (shares, shares > MIN_USUAL_SHARE)
+    )
     return bool(is_central and upper - lower > MAX_SIDE_SPREAD)
 
 
