@@ -23,7 +23,7 @@ from .detectors import Detectors
 from .statistics import carrier_threshold, standardised_gap
 
 # Numbers of images, and then of marks and prototypes. All but the first bound the time.
-MIN_CARRIERS = 6  # three to give prototypes, and three to test them
+MIN_CARRIERS = 6  # set by hand
 N_PROBES = 8  # carriers whose cells are tried as the seed of a mark
 N_COMPARED = 24  # carriers, and as many other images, in which a cell is matched
 N_PROTOTYPE_IMAGES = 12  # carriers that give a mark its prototypes
@@ -51,7 +51,7 @@ MIN_USUAL_SHARE = 0.5  # A mark's usual cells are covered in more than this shar
 # A backdrop has more than this share of flat cells, and its outlines overlap less than this (intersection over union).
 MIN_BACKDROP_FLATNESS = 0.3
 MAX_BACKDROP_OVERLAP = 0.75
-MAX_SIDE_SPREAD = 1.5  # in cells. Ten planted marks stayed under 0.9, and three textures and a dog's face exceeded 2.
+MAX_SIDE_SPREAD = 1.5  # in cells. Nine planted marks stayed under 0.9, and three textures and a dog's face exceeded 2.
 
 # For matching pixels.
 PATCH_SIDE = 16
