@@ -30,7 +30,7 @@ def _plot(results: ModelResults) -> Figures:
     from ..views import studies
 
     table = results.tables["layers"].query("n_concepts > 0")
-    return {"fig08_layers": studies.faith_by_class(table, "layer", "n_concepts", "concepts")}
+    return {"fig08_layers": studies.faith_by_layer(table)}
 
 
 @experiment(

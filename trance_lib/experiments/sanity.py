@@ -3,7 +3,6 @@
 import copy
 
 import numpy as np
-import pandas as pd
 import torch
 
 from ..concepts.bottleneck import Bottleneck
@@ -50,14 +49,9 @@ def _plot(results: ModelResults) -> Figures:
     from ..views import studies
 
     table = results.tables["distortions"]
-    clean = table[table["kind"] == "none"]
-    changed = table[table["kind"] != "none"]
-    if changed.empty:
+    if (table["kind"] == "none").all():
         return {}
-    # Each kind's curve starts from the clean images.
-    table = pd.concat([*(clean.assign(kind=kind) for kind in changed["kind"].unique()), changed])
-    table["step"] = table.groupby(["class", "kind"])["level"].rank().astype(int) - 1
-    return {"fig09_11_distortions": studies.faith_by_class(table, "kind", "step", "step of distortion")}
+    return {"fig09_11_distortions": studies.distortions(table, results.model)}
 
 
 @experiment(

@@ -8,10 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from . import curves, scores
-from .style import LIGHT, PALETTE, legend_below, panels, styled
+from .style import GREY, LIGHT, PALETTE, legend_below, panels, styled
 
 MAX_PANELS = 12  # A plot with a panel for each class shows only the first classes.
 FACE_SCORES = ("c_ins", "c_del", "c_gini")
+DISTORTION_LABELS = {"noise": "noise, σ", "warp": "warp, α", "rotation": "rotation, degrees"}
 HEAT_MAP = "a heat map"
 LEGEND_NAMES = {"trance": "TraNCE", "ice-nmf": "NMF", "ice-pca": "PCA"}
 LEGEND_ORDER = ["TraNCE", "NMF", "PCA", "CRAFT", "ACE", "FACE", HEAT_MAP]
@@ -25,13 +26,34 @@ def over_classes(table: pd.DataFrame, columns: Mapping[str, str], model: str) ->
     return scores.intervals(controls_last, columns, f"{model}: mean and range over the classes")
 
 
-def faith_by_class(table: pd.DataFrame, line: str, x: str, xlabel: str) -> Figure:
-    """Centred Faith against the column `x`, with a panel for each class and a line for each value of column `line`."""
-    steps = sorted(table[x].unique())
+def faith_by_layer(table: pd.DataFrame) -> Figure:
+    """Fig. 8: centred Faith against the number of concepts, with a panel for each class and a line for each layer."""
+    counts = sorted(table["n_concepts"].unique())
     charts = {}
     for name, rows in islice(table.groupby("class", sort=False), MAX_PANELS):
-        charts[name] = rows.pivot(index=x, columns=line, values="faith_centred").reindex(steps).to_dict("list")
-    return curves.lines(steps, charts, xlabel, "Faith, on centred logits", same_scale=True)
+        faith = rows.pivot(index="n_concepts", columns="layer", values="faith_centred")
+        charts[name] = faith.reindex(counts).to_dict("list")
+    return curves.lines(counts, charts, "concepts", "Faith, on centred logits", same_scale=True)
+
+
+@styled
+def distortions(table: pd.DataFrame, model: str) -> Figure:
+    """Figs. 9 to 11, as means over the classes. Each kind's panel starts from the clean images, if they were scored."""
+    table = table.assign(faith_uncentred=(table["fidelity"] + table["coherence_uncentred"]) / 2)
+    kinds = [kind for kind in table["kind"].unique() if kind != "none"]
+    figure, axes = panels(1, len(kinds), 2.9, 5.2, sharey=True)
+    for panel, kind in zip(axes[0], kinds):
+        rows = table[table["kind"].isin(["none", kind])]
+        means = 100 * rows.groupby("level")[["faith_uncentred", "fidelity", "fidelity_constant"]].mean()
+        panel.plot(means["faith_uncentred"], "o-", label="Faith, uncentred Coherence")
+        panel.plot(means["fidelity"], "o-", label="Fidelity")
+        panel.plot(means["fidelity_constant"], "--", color=GREY, linewidth=1, label="constant mean's Fidelity")
+        panel.set_xticks(means.index, [f"{level:g}" for level in means.index])
+        panel.set_xlabel(DISTORTION_LABELS[kind])
+    axes[0, 0].set_ylabel("%")
+    figure.suptitle(f"{model}: mean over the classes")
+    legend_below(figure)
+    return figure
 
 
 @styled
