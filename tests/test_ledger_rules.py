@@ -27,13 +27,6 @@ def test_twice_the_printed_error_is_not_approached():
     assert verdicts == [rules.YES, rules.NEAR, rules.UNCLEAR, rules.NO]
 
 
-def test_a_claim_with_cells_that_have_not_run_has_no_verdict():
-    tests = [claims.Test("Capped", "+1.0", rules.YES)]
-    claim = claims.Claim("A claim", "Table II", "It leads.", tests, not_run="the full VAE")
-    assert "| **not run yet** (so far *reproduced*) |" in claims.summary({"A paper": [claim]})
-    assert "**Not run yet:** the full VAE." in claims.sections([claim])
-
-
 def test_tests_that_disagree_do_not_reproduce_a_claim():
     assert rules.overall([]) == rules.UNTESTED
     assert rules.overall([rules.YES, rules.NO]) == rules.MIXED

@@ -56,6 +56,9 @@ study:
     - {name: scale, classes: *both, images: 300, method: craft}
     - {name: scale, classes: *both, images: 1000, method: craft}
     - {name: readings, classes: *table2, method: [LIME, SHAP], samples: 1000, superpixels: 50}
+
+    # The VAE and PCA are close on all the images, so the VAE gets a second seed.
+    - {name: scale, classes: *both, images: 1000, method: trance, seed: 1}
   trained_heads:
     models: [*mobilenet, *resnet34]
     celeba: celeba

@@ -27,15 +27,18 @@ study:
     # Figs. 2 and 12
     - {name: local, models: *resnet50, classes: *dogs, images: 10}
     - {name: local, models: *inception, classes: *birds, images: 10}
-    - {name: overlap, models: *inception, classes: *birds}
+    - name: overlap
+      models: *inception
+      classes: &six [*kelpie, *chihuahua, *macaw, *eagle, &cat n02123159, &bunting n01537544]
+      method: [trance, ice-nmf, random vectors]
     - {name: shared, models: *inception, classes: *eagle, rival: *macaw}
 
     # The rest of Table IV: tiger cat and indigo bunting, and two more networks
-    - {name: concepts, classes: &two_more [n02123159, n01537544], method: &compared [trance, ice-nmf, constant mean], ranking: false}
+    - {name: concepts, classes: &two_more [*cat, *bunting], method: &compared [trance, ice-nmf, constant mean], ranking: false}
     - {name: accuracy, classes: *two_more}
     - name: concepts
       models: &other_networks [resnet18.tv_in1k, wide_resnet50_2.tv_in1k]
-      classes: &six [*kelpie, *chihuahua, *macaw, *eagle, n02123159, n01537544]
+      classes: *six
       method: *compared
       ranking: false
     - {name: accuracy, models: *other_networks, classes: *six}

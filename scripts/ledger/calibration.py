@@ -18,10 +18,7 @@ MAX_DIFFERENCE = 0.05  # from the demo's output, for a score to count as calibra
 def _steps(method: str) -> dict[str, pd.Series]:
     """The scores after each change that leads from our capped protocol to the demo's."""
     steps = {f"**{method}**, capped, held out": capped().loc[(method, RESNET34, "church"), list(SCORES)]}
-    cells = full_scale("face", dataset="ImageNet", model=RESNET34, method=method, **{"class": "church"})
-    if cells.empty:
-        return steps
-    cell = cells.iloc[0]
+    cell = full_scale("face", dataset="ImageNet", model=RESNET34, method=method, **{"class": "church"}).iloc[0]
     steps[f"on {cell.fitted_on:.0f} images, held out"] = cell[list(SCORES)]
     steps["scored on the fitted images"] = cell[[f"fitted_{score}" for score in SCORES]]
     if method == "ICE":
@@ -39,11 +36,8 @@ def against_the_demo() -> str:
         steps = _steps(method)
         lines += [(step, *(f"{value:.3f}" for value in values)) for step, values in steps.items()]
         lines.append(("*the authors' output*", *(f"*{value:.3f}*" for value in theirs)))
-        *earlier, last = steps.values()
-        if earlier:
-            outcomes.append(_outcome(method, last.to_numpy(float) - theirs))
-        else:
-            outcomes.append(f"{method} has not run yet on all the images.")
+        *_, last = steps.values()
+        outcomes.append(_outcome(method, last.to_numpy(float) - theirs))
     return markdown(["Church on ResNet-34", *SCORES.values()], lines) + "\n\n" + " ".join(outcomes)
 
 
@@ -91,10 +85,32 @@ def craft_gap() -> str:
         "and scored on those of 200 that the network gets right. The last two columns are what the rebuilt images are called.\n\n"
         + markdown(["CRAFT", "C-Ins", "C-Del", "Church", "Monastery"], rows)
         + "\n\nThe code, the weights and the protocol are then the same, which leaves the images and their number. "
-        "Ours were squeezed to 224 px and compressed again. The usual preprocessing crops them further, but leaving that out changes little. "
         f"The scores hang on a near tie with the monastery: adding 1 to the church's rebuilt logit, whose true value averages {plain.logit:.0f}, "
-        f"takes the share of churches from {plain.church:.0%} to {theirs.church[1]:.0%}. "
-        "So a small change of the images could close the gap. We have not shown that it does, which needs the authors' own 888. "
-        "Until then, our figures for church overstate FACE's lead over CRAFT. "
-        f"In the authors' outputs it is {DEMO.c_ins['FACE'] - DEMO.c_ins['CRAFT']:.2f} in C-Ins and {DEMO.c_del['FACE'] - DEMO.c_del['CRAFT']:.2f} in C-Del."
+        f"takes the share of churches from {plain.church:.0%} to {theirs.church[1]:.0%}."
+    )
+
+
+def changed_images() -> str:
+    as_they_are = full_scale("face", dataset="ImageNet", model=RESNET34, **{"class": "church"})
+    runs = pd.concat([as_they_are.assign(change="as they are"), table("changed_images", FULL)])
+    rows = []
+    scores = {}
+    for method in ("CRAFT", "FACE"):
+        by_change = select(runs, method=method).set_index("change")
+        scores[method] = by_change[[f"authors_{score}" for score in SCORES]].set_axis(list(SCORES), axis=1)
+        for change, values in scores[method].iterrows():
+            rows.append((f"{method}, {change}", *(f"{value:.3f}" for value in values)))
+        rows.append(("*the authors' output*", *(f"*{value:.3f}*" for value in DEMO.loc[method])))
+    is_calibrated = ((scores["FACE"] - DEMO.loc["FACE"]).abs() <= MAX_DIFFERENCE).all(axis=1)
+    craft = scores["CRAFT"]
+    remaining = DEMO.loc["CRAFT"] - craft.max()
+    lead = DEMO.loc["FACE"] - DEMO.loc["CRAFT"]
+    return (
+        f"**Small changes to the images move these scores by more than {MAX_DIFFERENCE}.** Our churches were squeezed to 224 px and compressed again, and the usual preprocessing crops them further. "
+        "Here the demo's protocol runs on all of them, after each of four changes. The top of `scripts/ledger/changed_images.py` says how to run it.\n\n"
+        + markdown(["Church on ResNet-34", *SCORES.values()], rows)
+        + f"\n\nFACE comes within {MAX_DIFFERENCE} on all three scores under {is_calibrated.sum()} of the four changes, so its miss is within this scatter. "
+        f"CRAFT's C-Del runs from {craft.c_del.min():.2f} to {craft.c_del.max():.2f}, but at its best it still misses C-Ins by {remaining.c_ins:.2f} and C-Del by {remaining.c_del:.2f}. "
+        "So the images are the likely cause of its gap, and only the authors' own 888 could show it. "
+        f"Our figures for church overstate FACE's lead over CRAFT, which in their outputs is {lead.c_ins:.2f} in C-Ins and {lead.c_del:.2f} in C-Del."
     )

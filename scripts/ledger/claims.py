@@ -24,16 +24,11 @@ class Claim:
     tests: list[Test] = field(default_factory=list)
     measure: str = ""  # what the tests' figures are
     evidence: list[str] = field(default_factory=list)  # further paragraphs and tables
-    not_run: str = ""  # the cells that the verdict still needs
-    is_capped: bool = False  # it rests on fits with caps, even once every cell has run
-
-    @property
-    def verdict_so_far(self) -> str:
-        return rules.overall(test.verdict for test in self.tests)
+    is_capped: bool = False  # it rests on fits with caps
 
     @property
     def verdict(self) -> str:
-        return rules.NOT_RUN if self.not_run else self.verdict_so_far
+        return rules.overall(test.verdict for test in self.tests)
 
 
 def summary(papers: dict[str, list[Claim]]) -> str:
@@ -48,9 +43,7 @@ def summary(papers: dict[str, list[Claim]]) -> str:
 def _summary_row(claim: Claim) -> tuple[str, str]:
     anchor = re.sub(r"[^\w\- ]", "", claim.title.lower()).replace(" ", "-")
     verdict = f"**{claim.verdict}**"
-    if claim.not_run and claim.tests:
-        verdict += f" (so far *{claim.verdict_so_far}*)"
-    elif claim.is_capped and claim.tests:
+    if claim.is_capped:
         verdict += "†"
     return f"[{claim.title}](#{anchor}). {claim.finding}", verdict
 
@@ -70,20 +63,13 @@ def sections(claims: list[Claim]) -> str:
     blocks = []
     for claim in claims:
         if claim.verdict != rules.UNTESTED:
-            blocks += [f"### {claim.title}", _opening(claim)]
-            if claim.tests:
-                rows = [(test.name, test.figure, test.verdict) for test in claim.tests]
-                blocks.append(markdown(["Test", claim.measure, "Verdict"], rows))
+            rows = [(test.name, test.figure, test.verdict) for test in claim.tests]
+            blocks += [f"### {claim.title}", _opening(claim), markdown(["Test", claim.measure, "Verdict"], rows)]
             blocks += claim.evidence
     return "\n\n".join(blocks)
 
 
 def _opening(claim: Claim) -> str:
-    if claim.not_run:
-        opening = f"{claim.source}. **Not run yet:** {claim.not_run}."
-        if claim.tests:
-            opening += f" The tests so far give *{claim.verdict_so_far}*, which is provisional."
-        return opening
     if claim.is_capped:
         return f"{claim.source}. **{claim.verdict.capitalize()}**, in a study [with caps](#conditions)."
     return f"{claim.source}. **{claim.verdict.capitalize()}.**"

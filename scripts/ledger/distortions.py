@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from trance_lib.experiments.distortions import LEVELS
+from trance_lib.experiments.published import backbone
 
 from . import rules
 from .claims import Claim, Test
@@ -19,7 +20,6 @@ from .results import (
     Estimate,
     Interval,
     estimate,
-    full_scale,
     held_out_logits,
     interval,
     normal,
@@ -29,7 +29,6 @@ from .results import (
 from .tables import markdown
 
 STUDIES = {RESNET50: CAPPED, INCEPTION: FULL}
-N_CLASSES = 2  # on each network, as in the paper
 CLEAN = ("none", 0)
 
 Step = tuple[str, float]  # a kind of distortion and its level
@@ -41,19 +40,6 @@ def _steps(kind: str) -> list[Step]:
 
 def _strongest(kind: str) -> Step:
     return _steps(kind)[-1]
-
-
-def _networks() -> list[str]:
-    """Those on which every cell has run."""
-    n_cells = N_CLASSES * (1 + sum(map(len, LEVELS.values())))
-    if len(full_scale("distortions", model=INCEPTION)) == n_cells:
-        return [RESNET50, INCEPTION]
-    return [RESNET50]
-
-
-def _claim(title: str, source: str, finding: str, tests: list[Test], measure: str, evidence: list[str]) -> Claim:
-    not_run = "" if INCEPTION in _networks() else "InceptionV3, of which the paper says the same"
-    return Claim(title, source, finding, tests, measure, evidence, not_run, is_capped=True)
 
 
 def _rows(model: str, step: Step) -> pd.DataFrame:
@@ -87,7 +73,7 @@ def _size_test(model: str, kind: str, adjust: Callable[[str], str] = str) -> Tes
 
 def _table(kind: str) -> str:
     rows = []
-    for model in _networks():
+    for model in STUDIES:
         for step in [CLEAN, *_steps(kind)]:
             means = 100 * _rows(model, step)[["fidelity", "fidelity_constant"]].mean()
             values = [_faith(model, step).value, *means]
@@ -98,24 +84,29 @@ def _table(kind: str) -> str:
 def noise_claim() -> Claim:
     clean = 100 * _rows(RESNET50, CLEAN).mean(numeric_only=True)
     noisy = 100 * _rows(RESNET50, _strongest("noise")).mean(numeric_only=True)
-    return _claim(
+    return Claim(
         "Noise lowers Faith",
         "Fig. 9",
         f"Fidelity goes from {clean.fidelity:.0f} to {noisy.fidelity:.0f}, but a constant answer's from {clean.fidelity_constant:.0f} to {noisy.fidelity_constant:.0f}.",
-        [_fall_test(model, "noise") for model in _networks()],
+        [_fall_test(model, "noise") for model in STUDIES],
         "Change in Faith",
         [
             "Fidelity divides the error by the logit, and noise drives the logit towards 0. So the constant mean falls too, and the fall says little about the concepts.",
+            *(
+                f"![Figs. 9 to 11 on {NETWORK_NAMES[model]}](../results/{study}/fig09_11_distortions_{backbone(model)}.png)"
+                for model, study in STUDIES.items()
+            ),
             _table("noise"),
         ],
+        is_capped=True,
     )
 
 
 def warp_claim() -> Claim:
     tests = []
-    for model in _networks():
+    for model in STUDIES:
         tests += [_fall_test(model, "warp"), _size_test(model, "warp", rules.under_our_definition)]
-    return _claim(
+    return Claim(
         "Warping lowers Faith a little",
         "Fig. 10",
         f"On ResNet-50 it changes by up to {_largest_change(RESNET50, 'warp').value:+.0f} points, under our choice of warp.",
@@ -125,17 +116,19 @@ def warp_claim() -> Claim:
             "The size of the fall depends on the warp's smoothness. The paper gives two, and [ours lies between them](methods.md#trance).",
             _table("warp"),
         ],
+        is_capped=True,
     )
 
 
 def rotation_claim() -> Claim:
-    return _claim(
+    return Claim(
         "Faith is stable under rotation",
         "Fig. 11",
         f"On ResNet-50 it changes by up to {_largest_change(RESNET50, 'rotation').value:+.1f} points.",
-        [_size_test(model, "rotation") for model in _networks()],
+        [_size_test(model, "rotation") for model in STUDIES],
         "Largest change in Faith",
         [_table("rotation")],
+        is_capped=True,
     )
 
 
@@ -156,49 +149,51 @@ def _accuracy_lost(model: str, step: Step) -> Interval:
 
 def _accuracy_table(*kinds: str) -> str:
     steps = {"clean": CLEAN} | {f"{kind} {level}": (kind, level) for kind in kinds for level in LEVELS[kind]}
-    rows = [(name, *(f"{_accuracy(model, step):.0f}" for model in _networks())) for name, step in steps.items()]
-    return markdown(["Accuracy, %", *(NETWORK_NAMES[model] for model in _networks())], rows)
+    rows = [(name, *(f"{_accuracy(model, step):.0f}" for model in STUDIES)) for name, step in steps.items()]
+    return markdown(["Accuracy, %", *(NETWORK_NAMES[model] for model in STUDIES)], rows)
 
 
 def accuracy_falls_claim() -> Claim:
     kinds = ("noise", "warp")
     tests = []
-    for model in _networks():
+    for model in STUDIES:
         for kind in kinds:
             lost = _accuracy_lost(model, _strongest(kind))
             tests.append(Test(f"{NETWORK_NAMES[model]}, {kind}", f"{lost:.0f}", rules.on_lead(lost)))
     remaining = max(_accuracy(RESNET50, _strongest(kind)) for kind in kinds)
-    return _claim(
+    return Claim(
         "Noise and warping lower accuracy",
         "Section VI-A",
         f"ResNet-50's goes from {_accuracy(RESNET50, CLEAN):.0f}% to {remaining:.0f}%.",
         tests,
         "Points lost",
         [_accuracy_table(*kinds)],
+        is_capped=True,
     )
 
 
 def accuracy_is_stable_claim() -> Claim:
     tests = []
-    for model in _networks():
+    for model in STUDIES:
         losses = [_accuracy_lost(model, step) for step in _steps("rotation")]
         largest = max(losses, key=lambda lost: lost.value)
         tests.append(Test(NETWORK_NAMES[model], f"{largest:.0f}", rules.on_smallness(losses)))
     lowest = min(_accuracy(RESNET50, step) for step in _steps("rotation"))
-    return _claim(
+    return Claim(
         "Accuracy is stable under rotation",
         "Section VI-A",
         f"ResNet-50's goes from {_accuracy(RESNET50, CLEAN):.0f}% to {lowest:.0f}%.",
         tests,
         "Most points lost",
         [_accuracy_table("rotation")],
+        is_capped=True,
     )
 
 
 def _relative_changes(column: str, *kinds: str) -> pd.Series:
     """At the strongest level, for each network, kind and class."""
     changes = []
-    for model in _networks():
+    for model in STUDIES:
         clean = _rows(model, CLEAN)[column].abs()
         changes += [_rows(model, _strongest(kind))[column].abs() / clean - 1 for kind in kinds]
     return pd.concat(changes)
@@ -213,7 +208,7 @@ def similarity_claim() -> Claim:
         rotated = interval(_relative_changes(column, "rotation"))
         is_stable = rules.under_our_definition(rules.on_smallness([rotated], rules.MAX_RELATIVE_CHANGE))
         tests.append(Test(f"{column.capitalize()} is stable under rotation", f"{rotated:+.0%}", is_stable))
-    return _claim(
+    return Claim(
         "Similarity and weights fall under distortion",
         "Figs. 9 to 11",
         f"Similarity changes by {distorted['similarity'].mean():+.0%} and weight by {distorted['weight'].mean():+.0%}, on our scale.",
@@ -223,4 +218,5 @@ def similarity_claim() -> Claim:
             "These are the sizes for the top concept of a VAE that is fitted again on the distorted images, at the strongest level. "
             "Our VAE rescales its input, so its codes have no fixed unit. The intervals are over classes and distortions."
         ],
+        is_capped=True,
     )

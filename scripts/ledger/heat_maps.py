@@ -1,16 +1,17 @@
 """The attribution rows of Table II at their authors' settings, and under four ways to score a heat map."""
 
+from collections.abc import Iterable
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
 from trance_lib.attribution import METHODS, RANDOM_MAP
-from trance_lib.experiments.published import printed
 
 from . import rules
 from .claims import Claim, Test
 from .results import (
-    NETWORK_NAMES,
-    PRINTED_TABLES,
+    INCEPTION,
     RESNET50,
     Logits,
     estimate,
@@ -20,17 +21,12 @@ from .results import (
     points,
     printed_mean,
 )
-from .tables import listed, markdown
+from .tables import markdown
 
 READINGS = {"masked": "Masked", "smoothed": "Smoothed", "top_half": "Top half", "weighted_activations": "Activations"}
 WITH_A_BUDGET = ("IG", "GradientSHAP", "LIME", "SHAP")  # the others have no setting that we capped
 N_CAPPED_IMAGES = 20  # a class, as in the profiles
 N_FULL_IMAGES = 10
-
-
-def _has_run(method: str) -> bool:
-    """On all of Table II's classes."""
-    return set(full_scale("readings", method=method).wordnet_id) == set(printed("trance_table2").wordnet_id)
 
 
 def _at_full_settings(method: str, reading: str = "masked") -> dict[str, Logits]:
@@ -61,63 +57,64 @@ def _cost_of_the_cap() -> str:
     rows = []
     for method in WITH_A_BUDGET:
         capped = points(first_images(held_out_logits("attribution", RESNET50, method), N_FULL_IMAGES), "fidelity")
-        full = f"{points(_at_full_settings(method), 'fidelity'):.1f}" if _has_run(method) else rules.NOT_RUN
-        rows.append((method, f"{capped:.1f}", full, f"*{printed_mean(RESNET50, method, 'fidelity'):.1f}*"))
+        full = points(_at_full_settings(method), "fidelity")
+        rows.append((method, f"{capped:.1f}", f"{full:.1f}", f"*{printed_mean(RESNET50, method, 'fidelity'):.1f}*"))
     return markdown(["Fidelity", "Capped", "Full settings", "*Printed*"], rows)
 
 
 def _by_reading() -> list[str]:
-    methods = [method for method in METHODS if _has_run(method)]
-    if not methods:
-        return ["The other three ways have not run yet."]
-    shown = [*methods, RANDOM_MAP] if _has_run(RANDOM_MAP) else methods
+    shown = [*METHODS, RANDOM_MAP]
     ours = pd.DataFrame(index=shown, columns=list(READINGS), dtype=float)
     for method in shown:
         ours.loc[method] = [points(_at_full_settings(method, reading), "fidelity") for reading in READINGS]
-    paper = pd.Series({method: printed_mean(RESNET50, method, "fidelity") for method in methods})
+    paper = pd.Series({method: printed_mean(RESNET50, method, "fidelity") for method in METHODS})
     rows = []
     for method, values in ours.iterrows():
         printed_value = f"*{paper[method]:.0f}*" if method in paper else ""
         rows.append((method, *(f"{value:.0f}" for value in values), printed_value))
-    misses = ours.loc[methods].sub(paper, axis=0).abs().mean()
+    misses = ours.loc[paper.index].sub(paper, axis=0).abs().mean()
     rows.append(("**Mean miss**", *(f"{miss:.0f}" for miss in misses), ""))
+    lowest = min(points(_at_full_settings("GradCAM", reading), "coherence") for reading in READINGS)
     remark = (
-        f"On the {len(methods)} of {len(METHODS)} methods that have run, *{READINGS[misses.idxmin()].lower()}* "
-        f"comes closest to the printed Fidelity, and misses it by {misses.min():.0f} points on average."
+        f"*{READINGS[misses.idxmin()]}* comes closest to the printed Fidelity, and misses it by {misses.min():.0f} points on average. "
+        f"But a random map scores {ours.loc[RANDOM_MAP, misses.idxmin()]:.0f} that way, and no way fits the printed Coherence: "
+        f"GradCAM's is {printed_mean(RESNET50, 'GradCAM', 'coherence'):.0f}, and our lowest is {lowest:.0f}."
     )
-    if "GradCAM" in methods:
-        lowest = min(points(_at_full_settings("GradCAM", reading), "coherence") for reading in READINGS)
-        remark += f" GradCAM's printed Coherence is {printed_mean(RESNET50, 'GradCAM', 'coherence'):.0f}, and the lowest of the four ways gives {lowest:.0f}."
     return [markdown(["Fidelity", *READINGS.values(), "*Printed*"], rows), remark]
+
+
+def _best_at_full_settings(readings: Iterable[str]) -> tuple[str, str]:
+    """The method and reading with the highest Faith."""
+    return max(product(METHODS, readings), key=lambda pair: points(_at_full_settings(*pair), "faith"))
 
 
 def attribution_claim() -> Claim:
     results = []
-    for model in PRINTED_TABLES:
-        maps = {method: held_out_logits("attribution", model, method) for method in METHODS}
-        best = max(METHODS, key=lambda method, maps=maps: points(maps[method], "faith"))
-        trance = first_images(held_out_logits("concepts", model, "trance"), N_CAPPED_IMAGES)
-        results.append(_test(f"Capped, {NETWORK_NAMES[model]}, over the best ({best})", model, trance, maps[best]))
-    for method in filter(_has_run, WITH_A_BUDGET):
-        rival = _at_full_settings(method)
+    for readings in (["masked"], READINGS):
+        method, reading = _best_at_full_settings(readings)
+        rival = _at_full_settings(method, reading)
         trance = _capped_on_the_same_images("concepts", "trance", rival)
-        results.append(_test(f"ResNet-50, over {method} at full settings", RESNET50, trance, rival))
-    missing = [method for method in WITH_A_BUDGET if not _has_run(method)]
-    random_map = points(held_out_logits("attribution", RESNET50, RANDOM_MAP), "faith")
+        results.append(_test(f"ResNet-50, {method}, {READINGS[reading].lower()}", RESNET50, trance, rival))
+    maps = {method: held_out_logits("attribution", INCEPTION, method) for method in METHODS}
+    best = max(METHODS, key=lambda method: points(maps[method], "faith"))
+    trance = first_images(held_out_logits("concepts", INCEPTION, "trance"), N_CAPPED_IMAGES)
+    results.append(_test(f"InceptionV3, capped, {best}, masked", INCEPTION, trance, maps[best]))
+    leads = [lead for _, lead in results]
+    random_map = points(_at_full_settings(RANDOM_MAP), "faith")
     return Claim(
         "TraNCE beats every heat map",
         "Tables II and III",
-        f"Its smallest lead in Faith is {min(lead for _, lead in results):+.1f}, by our way to score a map.",
+        f"By {min(leads):.1f} to {max(leads):.1f} points of Faith, as we score a map.",
         [test for test, _ in results],
-        measure="Lead in Faith *(printed, over the best)*",
+        measure="Lead over the best *(printed)*",
         evidence=[
-            f"TraNCE is the capped one here, on the paper's four classes. A random map has a Faith of {random_map:.1f} on ResNet-50.",
+            f"TraNCE is the capped one here, on the paper's four classes. Its rivals are the best masked map, and on ResNet-50 also the best under any of the four ways below. A random map has a Faith of {random_map:.1f} on ResNet-50, masked.",
             "Four methods have a budget. Their full settings are 50 gradients for IG and GradientSHAP, and 1,000 samples on 50 superpixels for LIME and SHAP. "
             f"This is what the cap costs, on the same {N_FULL_IMAGES} images of each class with ResNet-50:",
             _cost_of_the_cap(),
-            "The paper does not say how a heat map becomes a prediction. We define [four ways](methods.md#attribution-methods), and the verdict uses the first.",
+            "So the cap does not explain the gap to the printed rows. Full settings give LIME and SHAP finer maps than the cap's 8 superpixels, and those score lower. "
+            "The paper does not say how a heat map becomes a prediction. We try [four ways](methods.md#attribution-methods), of which the first is the library's.",
             *_by_reading(),
         ],
-        not_run=f"{listed(missing)} at full settings" if missing else "",
         is_capped=True,
     )

@@ -25,9 +25,8 @@ LINES = {
 
 @styled
 def fidelity_by_images() -> Figure:
-    classes = scale.measured_classes()
-    figure, axes = panels(len(classes), 2, 0.6 + 2.8 * len(classes), WIDTH, sharey="row")
-    for name, row_of_panels in zip(classes, axes):
+    figure, axes = panels(2, 2, 5.8, WIDTH, sharey="row")
+    for name, row_of_panels in zip(scale.CLASSES, axes):
         rows = full_scale("scale", **{"class": name}).sort_values("fitted_on")
         counts = rows.fitted_on.unique()
         for side, panel in zip(scale.SIDES, row_of_panels):
@@ -44,7 +43,7 @@ def fidelity_by_images() -> Figure:
 
 @styled
 def losses() -> Figure:
-    figure, axes = panels(1, 1, 3.0, WIDTH)
+    figure, axes = panels(1, 1, 3.2, WIDTH)
     panel = axes[0, 0]
     for color, (n_images, history) in zip(PALETTE, scale.loss_histories().items()):
         epochs = np.arange(1, len(history) + 1)
@@ -53,20 +52,16 @@ def losses() -> Figure:
     panel.set(
         xlabel="epoch", ylabel="loss", ylim=(0, None), title="The full VAE: validation (solid) and training (dashed)"
     )
-    legend_below(figure, 4)
+    legend_below(figure, 2)
     return figure
 
 
 @styled
 def recovered_accuracy() -> Figure:
-    """Only the full-scale study has the authors' measure."""
-    if face.full().empty:
-        bars = {"Our measure, capped": face.capped().recovered_accuracy}
-    else:
-        bars = {
-            "Their measure, fitted": face.full().authors_recovered_accuracy,
-            "Ours, held out": face.full().recovered_accuracy,
-        }
+    bars = {
+        "Their measure, fitted": face.full().authors_recovered_accuracy,
+        "Ours, held out": face.full().recovered_accuracy,
+    }
     colors = [BLUE if method.startswith("FACE") else GREY if method in face.RIVALS else LIGHT for method in ROWS]
     figure, axes = panels(1, len(bars), 2.4, WIDTH, sharey=True)
     for panel, (title, accuracy) in zip(axes[0], bars.items()):
@@ -78,10 +73,5 @@ def recovered_accuracy() -> Figure:
 
 
 def draw_all() -> None:
-    plots = [recovered_accuracy]
-    if scale.measured_classes():
-        plots.append(fidelity_by_images)
-    if scale.finished(FULL_VAE):
-        plots.append(losses)
-    for plot in plots:
+    for plot in (recovered_accuracy, fidelity_by_images, losses):
         save_figure(RESULTS / FULL / f"{plot.__name__}.png", plot())

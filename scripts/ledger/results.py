@@ -11,6 +11,7 @@ from scipy import stats
 
 from trance_lib.experiments.published import printed
 from trance_lib.metrics import faith
+from trance_lib.study.provenance import read_run_record
 
 ROOT = Path(__file__).resolve().parents[2]
 RESULTS = ROOT / "results"
@@ -58,10 +59,14 @@ def table(name: str, study: str = CAPPED) -> pd.DataFrame:
 
 
 def full_scale(name: str, **values: object) -> pd.DataFrame:
-    """The rows with these values in a table of the full-scale study. There are none until one of its cells has run."""
-    if not (RESULTS / FULL / f"{name}.csv").exists():
-        return pd.DataFrame(columns=["dataset", "model", "wordnet_id", "class", "method"])
+    """The rows with these values in a table of the full-scale study."""
     return select(table(name, FULL), **values)
+
+
+def require_finished(study: Path) -> None:
+    """A verdict from some of a study's cells would read like one from all of them."""
+    if read_run_record(study)["study"]["not_measured"]:
+        raise SystemExit(f"The study in {study} is unfinished: its run.json lists the missing cells. Resume it first.")
 
 
 def select(rows: pd.DataFrame, **values: object) -> pd.DataFrame:

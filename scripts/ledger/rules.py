@@ -12,7 +12,6 @@ NEAR = "approached"
 MIXED = "mixed"
 UNCLEAR = "inconclusive"
 NO = "not reproduced"
-NOT_RUN = "not run yet"
 UNTESTED = "not tested"
 
 MAX_ERROR_RATIO = {YES: 1.25, NEAR: 1.5}  # of our error to the printed one

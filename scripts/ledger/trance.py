@@ -89,25 +89,25 @@ def prototype_claim() -> Claim:
     n_agreeing = int((differences.likeness * differences.coherence_uncentred > 0).sum())
     p_value = stats.binomtest(n_agreeing, len(differences), alternative="greater").pvalue
     count = f"{n_agreeing} of {len(differences)}"
-    means = both.groupby("method").mean().sort_values("coherence_uncentred", ascending=False)
     rows = [
-        (method_name(method), f"{row.coherence_uncentred:.1f}", f"{row.likeness:.2f}")
-        for method, row in means.iterrows()
+        (method_name(method), f"{means.coherence_uncentred:.1f}", f"{means.likeness:.2f}")
+        for method, means in both.groupby("method").mean().loc[["trance", "ice-nmf"]].iterrows()
     ]
     return Claim(
         "Coherence reflects consistent prototypes",
         "Proposition 2 and Section VI-C",
-        f"Both put TraNCE and NMF in the same order in {count} classes, which is too few.",
+        f"Both put TraNCE and NMF in the same order in {count} classes.",
         [
             Test(
-                "Macaw and eagle, InceptionV3",
+                "InceptionV3, sign test",
                 f"{count}, p = {p_value:.2f}",
                 rules.YES if p_value < MAX_P_VALUE else rules.UNCLEAR,
             )
         ],
         measure="Same order",
         evidence=[
-            "Coherence is computed from logits, and never sees a prototype. Our measure of consistency, *likeness*, is the mean cosine between a concept's prototypes where it peaks.",
+            "Coherence is computed from logits, and never sees a prototype. Our measure of consistency, *likeness*, is the mean cosine between a concept's prototypes where it peaks. "
+            f"Random vectors have a likeness of {likeness['random vectors'].mean():.2f}.",
             markdown(["Method", "Coherence", "Likeness"], rows),
         ],
         is_capped=True,
@@ -303,5 +303,5 @@ def overlap_claim() -> Claim:
     return Claim(
         "Duplicate and shared concepts are rare",
         "Fig. 12",
-        f"No rate is printed. Maps correlate above {MIN_DUPLICATE_CORRELATION} for {count(within)} concepts within a bird, and {count(table('shared').nearest)} between two.",
+        f"No rate is printed. Maps correlate above {MIN_DUPLICATE_CORRELATION} for {count(within)} concepts within a class, and {count(table('shared').nearest)} between eagle and macaw.",
     )
