@@ -29,7 +29,8 @@ columns are the papers' and the rest are ours.
 The photographs are under CC BY 2.0: [their list](../data/flowers/CREDITS.csv) names each author.
 
 The printed Tables 2, 3 and 4 and FACE's table need labelled classes, so `make ledger` fills them from the studies of
-[the ledger](../docs/reproduction.md#conditions): TraNCE's from the capped one, and FACE's at full scale. Table 1 needs ILSVRC2012, and is not measured.
+[the ledger](../docs/reproduction.md#conditions): TraNCE's from the capped one, and FACE's at full scale.
+Table 1 needs ILSVRC2012, and is not measured.
 """
 
 

@@ -109,7 +109,7 @@ def changed_images() -> str:
         f"**Small changes to the images move these scores by more than {MAX_DIFFERENCE}.** Our churches were squeezed to 224 px and compressed again, and the usual preprocessing crops them further. "
         "Here the demo's protocol runs on all of them, after each of four changes. The top of `scripts/ledger/changed_images.py` says how to run it.\n\n"
         + markdown(["Church on ResNet-34", *SCORES.values()], rows)
-        + f"\n\nFACE comes within {MAX_DIFFERENCE} on all three scores under {is_calibrated.sum()} of the four changes, so its miss is within this scatter. "
+        + f"\n\nFACE comes within {MAX_DIFFERENCE} on all three scores under {is_calibrated.sum()} of the 4 changes, so its miss is within this scatter. "
         f"CRAFT's C-Del runs from {craft.c_del.min():.2f} to {craft.c_del.max():.2f}, but at its best it still misses C-Ins by {remaining.c_ins:.2f} and C-Del by {remaining.c_del:.2f}. "
         "So the images are the likely cause of its gap, and only the authors' own 888 could show it. "
         f"Our figures for church overstate FACE's lead over CRAFT, which in their outputs is {lead.c_ins:.2f} in C-Ins and {lead.c_del:.2f} in C-Del."
