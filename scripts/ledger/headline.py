@@ -35,7 +35,7 @@ def _vae_against_pca() -> str:
 
 def _control() -> str:
     faith = points(scale.logits("constant mean", scale.HELD), "faith")
-    return f"**A high Faith says little.** The constant mean gives every image the same answer, and scores {faith:.0f}."
+    return f"**A high Faith says little.** The constant mean gives every image the same answer, and scores {faith:.0f} held out, with [Coherence read as in the paper's tables](docs/reproduction.md#two-coherences)."
 
 
 def _face() -> str:
