@@ -92,6 +92,7 @@ def noise_claim() -> Claim:
         "Change in Faith",
         [
             "Fidelity divides the error by the logit, and noise drives the logit towards 0. So the constant mean falls too, and the fall says little about the concepts.",
+            "The plots show all three distortions, on held-out images: kelpie and Chihuahua on ResNet-50, and macaw and eagle on InceptionV3. The VAE is fitted again at each level.",
             *(
                 f"![Figs. 9 to 11 on {NETWORK_NAMES[model]}](../results/{study}/fig09_11_distortions_{backbone(model)}.png)"
                 for model, study in STUDIES.items()

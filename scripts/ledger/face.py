@@ -171,7 +171,7 @@ def recovery_claim() -> Claim:
         measure="Lead",
         evidence=[
             f"![Recovered accuracy by method](../results/{FULL}/recovered_accuracy.png)",
-            "The plot has the means over both classes and networks. "
+            "Each bar is the share of images that keep their class once their activations are rebuilt, as a mean over both networks. "
             "For this one score, the authors' demo takes FACE's codes to be dot products with its vectors, on the fitted images, and solves for its rivals' codes. "
             "Our measure solves for every method's codes, as the demo does for C-Ins and C-Del, and is on held-out images.",
         ],

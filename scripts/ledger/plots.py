@@ -1,5 +1,7 @@
 """The ledger's plots. Each is narrow, so that it can be read on a phone."""
 
+from itertools import product
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -58,16 +60,13 @@ def losses() -> Figure:
 
 @styled
 def recovered_accuracy() -> Figure:
-    bars = {
-        "Their measure, fitted": face.full().authors_recovered_accuracy,
-        "Ours, held out": face.full().recovered_accuracy,
-    }
+    measures = {"their measure": "authors_recovered_accuracy", "our measure": "recovered_accuracy"}
     colors = [BLUE if method.startswith("FACE") else GREY if method in face.RIVALS else LIGHT for method in ROWS]
-    figure, axes = panels(1, len(bars), 2.4, WIDTH, sharey=True)
-    for panel, (title, accuracy) in zip(axes[0], bars.items()):
-        means = 100 * accuracy.groupby("method").mean()[list(ROWS)]
+    figure, axes = panels(2, 2, 4.4, WIDTH, sharey=True)
+    for panel, (name, (measure, column)) in zip(axes.flat, product(scale.CLASSES, measures.items())):
+        means = 100 * face.of_class(name)[column].groupby("method").mean()[list(ROWS)]
         panel.bar_label(panel.barh(ROWS, means, color=colors), fmt="%.0f", padding=2)
-        panel.set(title=title, xlabel="accuracy, %", xlim=(0, 118), xticks=[0, 50, 100])
+        panel.set(title=f"{name},\n{measure}", xlabel="accuracy, %", xlim=(0, 122), xticks=[0, 50, 100])
     axes[0, 0].invert_yaxis()
     return figure
 

@@ -3,7 +3,7 @@
 import pandas as pd
 from scipy import stats
 
-from trance_lib.experiments.published import backbone, printed
+from trance_lib.experiments.published import backbone, printed, with_uncentred_faith
 from trance_lib.metrics import relations
 
 from . import distortions, heat_maps, rules, vae_claims
@@ -78,8 +78,7 @@ def all_claims() -> list[Claim]:
 
 
 def _concepts() -> pd.DataFrame:
-    rows = table("concepts").set_index(["method", "model", "class"]).sort_index()
-    return rows.assign(faith_uncentred=(rows.fidelity + rows.coherence_uncentred) / 2)
+    return with_uncentred_faith(table("concepts")).set_index(["method", "model", "class"]).sort_index()
 
 
 def prototype_claim() -> Claim:

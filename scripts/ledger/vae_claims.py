@@ -265,8 +265,9 @@ def loss_claim() -> Claim:
         tests,
         measure="Validation over training",
         evidence=[
-            "The losses are those of the epoch that is kept, which is the best on the validation images.",
+            "The losses are those of the epoch that is kept, which is the best on the validation images. The table has means over both classes.",
             _loss_table(),
+            "The plot follows the first seed on church. The gap narrows with more images, but does not close.",
             f"![The losses by epoch](../results/{FULL}/losses.png)",
         ],
     )

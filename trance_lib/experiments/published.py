@@ -20,6 +20,11 @@ def backbone(model: str) -> str:
     return {"mobilenetv2_100": "mobilenet_v2"}.get(name, name)
 
 
+def with_uncentred_faith(table: pd.DataFrame) -> pd.DataFrame:
+    """Adds `faith_uncentred`: Faith under the reading of Coherence that fits the printed tables."""
+    return table.assign(faith_uncentred=(table["fidelity"] + table["coherence_uncentred"]) / 2)
+
+
 def beside_printed(name: str, ours: pd.DataFrame | None = None) -> pd.DataFrame:
     """Every printed row, with `printed_…` and `our_…` columns. `ours` has a `model` column and scores from 0 to 1.
 
@@ -29,7 +34,7 @@ def beside_printed(name: str, ours: pd.DataFrame | None = None) -> pd.DataFrame:
     scores = [column for column in table if column not in [*_KEYS, "flag"] and not column.endswith("_spread")]
     table = table.rename(columns={column: f"printed_{column}" for column in table if column not in _KEYS})
     if ours is not None and "faith" in scores and "coherence_uncentred" in ours:
-        ours = ours.assign(faith_uncentred=(ours["fidelity"] + ours["coherence_uncentred"]) / 2)
+        ours = with_uncentred_faith(ours)
         scores += ["coherence_uncentred", "faith_uncentred"]
     our_columns = {column: f"our_{column}" for column in ["model", *scores]}
     if ours is None or ours.empty:

@@ -17,6 +17,7 @@ from ..reducers import ConstantMean
 from .concepts import both_fidelities, held_out_record
 from .distortions import LEVELS, distortion
 from .fitting import fit
+from .published import with_uncentred_faith
 from .registry import Figures, ModelResults, experiment
 from .trial import TRIAL_LIMITS, HeldOutTrial, Record
 
@@ -51,7 +52,7 @@ def _plot(results: ModelResults) -> Figures:
     table = results.tables["distortions"]
     if (table["kind"] == "none").all():
         return {}
-    return {"fig09_11_distortions": studies.distortions(table, results.model)}
+    return {"fig09_11_distortions": studies.distortions(with_uncentred_faith(table), results.model)}
 
 
 @experiment(

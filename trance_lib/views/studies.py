@@ -39,7 +39,6 @@ def faith_by_layer(table: pd.DataFrame) -> Figure:
 @styled
 def distortions(table: pd.DataFrame, model: str) -> Figure:
     """Figs. 9 to 11, as means over the classes. Each kind's panel starts from the clean images, if they were scored."""
-    table = table.assign(faith_uncentred=(table["fidelity"] + table["coherence_uncentred"]) / 2)
     kinds = [kind for kind in table["kind"].unique() if kind != "none"]
     figure, axes = panels(1, len(kinds), 2.9, 5.2, sharey=True)
     for panel, kind in zip(axes[0], kinds):
